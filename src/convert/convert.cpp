@@ -1,10 +1,7 @@
-#include <future>
-
 #include "convert/formats.h"
 #include "convert/pipeline.h"
 #include "convert/ports.h"
 #include "onnx/writer.h"
-#include "ops/schema.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -27,7 +24,6 @@ Report convert(const std::string& model, const std::string& output, const Option
     if (options.opset && (*options.opset < kOldestOpset || *options.opset > kNewestOpset)) {
       fail("opset {} is not between {} and {}", *options.opset, kOldestOpset, kNewestOpset);
     }
-    const auto schemas = std::async(std::launch::async, load_schemas);
     const LegalModel legal = transform(read_model(model, options), model, options);
     return report_on(legal, write_onnx(legal.model, legal.opset, output, options));
   } catch (const ConversionError&) {

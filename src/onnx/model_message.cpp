@@ -1,8 +1,6 @@
 #include "onnx/model_message.h"
 
-#include <onnx/checker.h>
-#include <onnx/shape_inference/implementation.h>
-
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ops/kept_nodes.h"
@@ -30,6 +28,8 @@ std::string region_attribute(const Node& node, size_t index) {
 
 class UniqueNames {
  public:
+  explicit UniqueNames(size_t expected) { next_suffix_.reserve(expected); }
+
   void reserve(const std::string& name) { next_suffix_.try_emplace(name, 1); }
 
   std::string make(const std::string& wanted) {
@@ -40,7 +40,8 @@ class UniqueNames {
   }
 
  private:
-  std::unordered_map<std::string, int64_t> next_suffix_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string, int64_t> next_suffix_{&memory_};
 };
 
 class MessageBuilder {
@@ -205,43 +206,13 @@ class MessageBuilder {
   int opset_;
   ModelMessage message_;
   Strings names_;
-  UniqueNames value_names_;
-  UniqueNames node_names_;
+  UniqueNames value_names_{names_.size()};
+  UniqueNames node_names_{names_.size()};
   std::map<std::string, int64_t> domains_;
 };
 
 }  // namespace
 
 ModelMessage to_message(const Model& model, int opset) { return MessageBuilder(model, opset).build(); }
-
-void check_message(ModelMessage message) {
-  onnx::GraphProto& graph = *message.proto.mutable_graph();
-  for (const Weight& weight : message.weights) {
-    // The library takes a location that starts with '#' for data that is held elsewhere in memory.
-    onnx::TensorProto& initializer = *graph.add_initializer();
-    initializer.set_name(weight.name);
-    header_to_proto(weight.tensor, initializer);
-    initializer.set_data_location(onnx::TensorProto::EXTERNAL);
-    auto& location = *initializer.add_external_data();
-    location.set_key("location");
-    location.set_value("#streamed");
-  }
-  std::vector<onnx::TypeProto::Tensor*> unranked;
-  for (auto* ends : {graph.mutable_input(), graph.mutable_output()}) {
-    for (onnx::ValueInfoProto& end : *ends) {
-      if (!end.type().has_tensor_type() || end.type().tensor_type().has_shape()) continue;
-      unranked.push_back(end.mutable_type()->mutable_tensor_type());
-      unranked.back()->mutable_shape();
-    }
-  }
-  try {
-    onnx::checker::check_model(message.proto);
-    for (onnx::TypeProto::Tensor* type : unranked) type->clear_shape();
-    const onnx::ShapeInferenceOptions strict(true, 1, false);
-    onnx::shape_inference::InferShapes(message.proto, onnx::OpSchemaRegistry::Instance(), strict);
-  } catch (const std::exception& error) {
-    fail("ONNX's checker rejects the result, so it was not written: {}", printable(error.what()));
-  }
-}
 
 }  // namespace tensorferry

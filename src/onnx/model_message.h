@@ -13,14 +13,13 @@ struct Weight {
 };
 
 struct ModelMessage {
-  onnx::ModelProto proto;
+  /// On the heap, the millions of parts of a large graph take seconds to scatter and to free.
+  std::unique_ptr<google::protobuf::Arena> arena = std::make_unique<google::protobuf::Arena>();
+  onnx::ModelProto& proto = *google::protobuf::Arena::CreateMessage<onnx::ModelProto>(arena.get());
   /// Initializers of the main graph that `proto` lacks, since they are streamed.
   std::vector<Weight> weights;
 };
 
 ModelMessage to_message(const Model& model, int opset);
-
-/// ONNX's full check, with strict shape inference. Only the rank of an input or output may be missing.
-void check_message(ModelMessage message);
 
 }  // namespace tensorferry

@@ -1,9 +1,8 @@
 // The standard defines many operators by a body of simpler ones, which serves where a target lacks the operator.
-#include <onnx/defs/schema.h>
-
 #include "onnx/graph_reader.h"
 #include "onnx/reader.h"
 #include "ops/onnx_protos.h"
+#include "ops/schema_registry.h"
 
 namespace tensorferry::onnx_input {
 namespace {
@@ -37,7 +36,7 @@ std::optional<onnx::FunctionProto> body_of(const Node& node, const onnx::NodePro
 }
 
 bool expand(Model& model, Node& node) {
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op, kNewestOpset, "");
+  const onnx::OpSchema* schema = schema_registry().GetSchema(node.op, kNewestOpset, "");
   if (!schema || !node.regions().empty()) return false;
   const onnx::NodeProto call = call_message(node, *schema);
   const auto body = body_of(node, call, *schema);

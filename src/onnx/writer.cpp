@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "onnx/message_check.h"
 #include "onnx/model_message.h"
 #include "ops/onnx_protos.h"
 #include "support/checked.h"
@@ -69,10 +70,10 @@ std::string serialized(const google::protobuf::MessageLite& message) {
 // Fields may come in any order, so the weights are further initializers at the end of the graph, which ends the file.
 FilePlan plan_single_file(ModelMessage& message) {
   Strings headers;
-  std::unique_ptr<onnx::GraphProto> graph(message.proto.release_graph());
+  onnx::GraphProto* const graph = message.proto.unsafe_arena_release_graph();
   const std::string graph_bytes = serialized(*graph);
   const std::string model_bytes = serialized(message.proto);
-  message.proto.set_allocated_graph(graph.release());
+  message.proto.unsafe_arena_set_allocated_graph(graph);
   int64_t graph_size = std::ssize(graph_bytes);
   for (const Weight& weight : message.weights) {
     const int64_t size = packed_size(weight.tensor.dtype(), weight.tensor.count());

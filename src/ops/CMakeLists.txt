@@ -1,3 +1,17 @@
 find_package(Flatbuffers CONFIG REQUIRED NAMES FlatBuffers Flatbuffers flatbuffers)
 tensorferry_library(ops PUBLIC tensorferry_ir PRIVATE ONNX::onnx flatbuffers::flatbuffers)
 tensorferry_hot_sources(elementwise_kernels.cpp)
+
+# The list of schemas for schema_registry.cpp.
+get_target_property(onnx_includes ONNX::onnx INTERFACE_INCLUDE_DIRECTORIES)
+find_path(onnx_defs operator_sets.h PATHS ${onnx_includes} PATH_SUFFIXES onnx/defs NO_DEFAULT_PATH NO_CACHE REQUIRED)
+set(schemas "")
+foreach(header operator_sets.h operator_sets_ml.h)
+  file(READ ${onnx_defs}/${header} text)
+  string(REGEX MATCHALL "class ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME\\([^)]+\\)" declarations "${text}")
+  list(TRANSFORM declarations REPLACE "^class [A-Z_]+" SCHEMA)
+  list(APPEND schemas ${declarations})
+endforeach()
+list(JOIN schemas "\n" schemas)
+file(CONFIGURE OUTPUT onnx_schemas.inc CONTENT "${schemas}\n")
+target_include_directories(tensorferry_ops PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,9 +1,10 @@
 #include "ops/onnx_protos.h"
 
-#include <onnx/defs/schema.h>
+#include <climits>
 
 #include "ops/kept_nodes.h"
 #include "ops/schema.h"
+#include "ops/schema_registry.h"
 
 namespace tensorferry {
 namespace {
@@ -136,7 +137,7 @@ void to_proto(std::string_view op, const Attributes& attrs, onnx::NodeProto& pro
   const auto [domain, name] = split_domain(op);
   proto.set_op_type(name);
   if (!domain.empty()) proto.set_domain(domain);
-  const onnx::OpSchema* schema = attrs.empty() ? nullptr : onnx::OpSchemaRegistry::Schema(name, domain);
+  const onnx::OpSchema* schema = attrs.empty() ? nullptr : schema_registry().GetSchema(name, INT_MAX, domain);
   for (const auto& [key, value] : attrs) {
     const bool is_verbatim = key.starts_with(kept::kVerbatim);
     if (key.starts_with("core.") && !is_verbatim) continue;

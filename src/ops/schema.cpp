@@ -1,10 +1,9 @@
 #include "ops/schema.h"
 
-#include <onnx/defs/schema.h>
-
 #include <mutex>
 
 #include "ops/onnx_protos.h"
+#include "ops/schema_registry.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -22,7 +21,7 @@ std::string schema_spelling(const Type& type) {
 
 const onnx::OpSchema* find_schema(std::string_view op, int opset) {
   const auto [domain, name] = split_domain(op);
-  const auto* schema = onnx::OpSchemaRegistry::Schema(name, domain.empty() ? opset : ml_opset_for(opset), domain);
+  const auto* schema = schema_registry().GetSchema(name, domain.empty() ? opset : ml_opset_for(opset), domain);
   return schema && !schema->Deprecated() ? schema : nullptr;
 }
 
@@ -115,8 +114,6 @@ std::pair<std::string, std::string> split_domain(std::string_view op) {
 }
 
 int ml_opset_for(int opset) { return opset >= 21 ? 5 : opset >= 20 ? 4 : opset >= 16 ? 3 : 2; }
-
-void load_schemas() { find_schema("Add", kNewestOpset); }
 
 const Signature* find_signature(std::string_view op, int opset) {
   const onnx::OpSchema* schema = find_schema(op, opset);

@@ -37,9 +37,6 @@ int ml_opset_for(int opset);
 /// Runs the library's shape inference. Refuses a call that it rejects.
 Types infer_with_schema(const Call& call);
 
-/// Takes some 15 ms on the first call, so it is worth a thread while a model is read.
-void load_schemas();
-
 /// "ai.onnx.ml.LabelEncoder" is {"ai.onnx.ml", "LabelEncoder"}, and "Add" is {"", "Add"}.
 std::pair<std::string, std::string> split_domain(std::string_view op);
 

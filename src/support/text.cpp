@@ -9,21 +9,33 @@
 namespace tensorferry {
 namespace {
 
-// The length of the printable UTF-8 character that starts `text`, or 0.
-size_t printable_length(std::string_view text) {
+struct Character {
+  uint32_t code = 0;
+  /// 0 if the bytes are not UTF-8.
+  size_t length = 0;
+};
+
+Character first_character(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0x80) return {lead, 1};
   const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return {};
   uint32_t code = lead & (0x7fU >> length);
   for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
+    if ((text[i] & 0xc0) != 0x80) return {};
     code = code << 6 | (text[i] & 0x3f);
   }
-  constexpr std::array<uint32_t, 5> kSmallestOfLength = {0, 0, 0xa0, 0x800, 0x10000};
+  constexpr std::array<uint32_t, 5> kSmallestOfLength = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= kSmallestOfLength[length] && code <= 0x10ffff && !surrogate ? Character{code, length} : Character{};
+}
+
+// The length of the printable character that starts `text`, or 0.
+size_t printable_length(std::string_view text) {
+  const auto [code, length] = first_character(text);
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
   const bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code >= kSmallestOfLength[length] && code <= 0x10ffff && !surrogate && !reorders_text ? length : 0;
+  return is_control || reorders_text ? 0 : length;
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -41,6 +53,15 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = first_character(text).length;
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
 
 std::string printable(std::string_view text) {
   std::string out;

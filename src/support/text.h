@@ -10,6 +10,7 @@ namespace tensorferry {
 
 using Strings = std::vector<std::string>;
 
+bool is_utf8(std::string_view text);
 /// Escapes control characters and bytes that are not UTF-8, so that a name from a model cannot drive a terminal.
 std::string printable(std::string_view text);
 /// A printable name in single quotes.
