@@ -1,6 +1,7 @@
 #include "ir/model.h"
 
 #include <deque>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ir/value_data.h"
@@ -8,9 +9,13 @@
 
 namespace tensorferry {
 
+// Passes go through nodes in about the order in which they were made. Scattered over the heap, each one of a large
+// graph would miss the cache.
 struct Model::Arena {
-  std::deque<ValueData> values;
-  std::deque<Node> nodes;
+  std::pmr::monotonic_buffer_resource value_memory;
+  std::pmr::monotonic_buffer_resource node_memory;
+  std::pmr::deque<ValueData> values{&value_memory};
+  std::pmr::deque<Node> nodes{&node_memory};
   std::deque<Graph> graphs;
   std::unordered_multimap<size_t, Value> constants;
 };

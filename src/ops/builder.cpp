@@ -63,7 +63,7 @@ Attributes attributes_of(const Refusal& refusal) {
 }
 
 Builder::Builder(Model& model) : model_(&model) {
-  scopes_.push_back(std::make_unique<Scope>(Scope{.graph = &model.main()}));
+  scopes_.push_back(std::make_unique<Scope>(model.main()));
   for (const Value input : model.main().arguments()) remember(input);
 }
 
@@ -179,7 +179,7 @@ void Builder::within(Graph& graph, const std::function<void()>& build) {
   if (std::ssize(scopes_) > limits::kNesting) {
     throw std::length_error(fmt::format("loops and branches nest deeper than the limit of {}", limits::kNesting));
   }
-  scopes_.push_back(std::make_unique<Scope>(Scope{.graph = &graph}));
+  scopes_.push_back(std::make_unique<Scope>(graph));
   const std::shared_ptr<void> leave(nullptr, [this](void*) { scopes_.pop_back(); });
   for (const Value argument : graph.arguments()) remember(argument);
   build();

@@ -1,6 +1,7 @@
 // What a Builder remembers of each graph that it is inside.
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ops/builder.h"
@@ -18,9 +19,12 @@ struct SizeSource {
 };
 
 struct Builder::Scope {
+  explicit Scope(Graph& built) : graph(&built) {}
+
   Graph* graph;
   Node* insertion_point = nullptr;
-  std::unordered_multimap<size_t, Node*> nodes;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_multimap<size_t, Node*> nodes{&memory};
   /// Of the main graph: how many loop bodies were built since the outermost loop began.
   int64_t loop_bodies = 0;
   /// The earliest source comes first. Later ones serve when a rewrite has erased it.

@@ -1,6 +1,8 @@
 #include "passes/ends.h"
 
 #include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace tensorferry {
 namespace {
@@ -19,15 +21,25 @@ size_t index_of(const Strings& names, const std::string& wanted, std::string_vie
   return *index;
 }
 
-struct NamedValues {
-  Strings names;
-  Values values;
-
+// The first of the values that have one name counts.
+class NamedValues {
+ public:
   void add(const std::string& name, Value value) {
-    if (name.empty()) return;
-    names.push_back(name);
-    values.push_back(value);
+    if (!name.empty() && values_.try_emplace(name, value).second) names_.push_back(name);
   }
+
+  /// The name as the model spells it, and its value.
+  const std::pair<const std::string, Value>& find(const std::string& wanted, std::string_view flag) const {
+    auto entry = values_.find(wanted);
+    if (entry == values_.end()) entry = values_.find(wanted + ":0");
+    if (entry == values_.end())
+      fail("{}: the model has no tensor {}; {}", flag, quote(wanted), suggest(wanted, names_));
+    return *entry;
+  }
+
+ private:
+  Strings names_;
+  std::unordered_map<std::string, Value> values_;
 };
 
 NamedValues named_values(const Model& model, bool outputs_first) {
@@ -61,12 +73,10 @@ void select_inputs(Model& model, const std::vector<InputSpec>& specs) {
   const size_t old_count = old_inputs.size();
   Values chosen;
   for (const InputSpec& spec : specs) {
-    const size_t index = index_of(named.names, spec.name, "--inputs", "tensor");
-    const Value old = named.values[index];
+    const auto& [name, old] = named.find(spec.name, "--inputs");
     if (contains(chosen, old)) fail("--inputs names {} twice", quote(spec.name));
     chosen.push_back(old);
-    const Value input =
-        model.add_input(named.names[index], spec.shape ? with_given_shape(old.type(), *spec.shape) : old.type());
+    const Value input = model.add_input(name, spec.shape ? with_given_shape(old.type(), *spec.shape) : old.type());
     Node* const producer = old.producer();
     if (!producer) {
       old.replace_all_uses_with(input);
@@ -87,10 +97,11 @@ void select_outputs(Model& model, const Strings& wanted) {
   const NamedValues named = named_values(model, true);
   model.info.output_names.clear();
   model.main().set_results({});
-  for (const std::string& name : wanted) {
-    const size_t index = index_of(named.names, name, "--outputs", "tensor");
-    if (contains(model.info.output_names, named.names[index])) fail("--outputs names {} twice", quote(name));
-    model.add_output(named.names[index], named.values[index]);
+  std::unordered_set<std::string_view> chosen;
+  for (const std::string& spelling : wanted) {
+    const auto& [name, value] = named.find(spelling, "--outputs");
+    if (!chosen.insert(name).second) fail("--outputs names {} twice", quote(spelling));
+    model.add_output(name, value);
   }
 }
 
