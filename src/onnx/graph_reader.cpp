@@ -59,16 +59,6 @@ std::string_view name_in(std::string_view message) { return find_field(message, 
 Type type_in(std::string_view value_info) { return read_type(find_field(value_info, 2).bytes); }
 std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-int one_deeper(int depth) {
-  if (depth >= limits::kNesting) fail("graphs and calls nest deeper than the limit of {}", limits::kNesting);
-  return depth + 1;
-}
-
-void check_node_count(int64_t count) {
-  if (count > limits::kNodes)
-    fail("with its functions inlined, it has more nodes than the limit of {}", limits::kNodes);
-}
-
 // An error that names its node already.
 class NodeError : public Error {
  public:
@@ -159,7 +149,10 @@ struct GraphReader::Scope {
     for (const std::string_view info : value_infos) declarations[name_in(info)] = info;
   }
 
-  int deeper() const { return one_deeper(depth); }
+  int deeper() const {
+    if (depth >= limits::kNesting) fail("graphs and calls nest deeper than the limit of {}", limits::kNesting);
+    return depth + 1;
+  }
 };
 
 struct GraphReader::NodeMessage {
@@ -208,7 +201,7 @@ void GraphReader::add_function(std::string_view message) {
 
 void GraphReader::read_main(std::string_view graph, const Main& main) {
   trusts_sizes_ = main.trusts_sizes;
-  if (!functions_.empty()) count_inlined(graph, graph_field::kNode, 0);
+  if (!functions_.empty()) count_inlined(graph, graph_field::kNode);
   Scope scope{.graph = &model_.main(), .opsets = &main.opsets};
   read_initializers(graph, scope);
   for (const std::string_view input : repeated_field(graph, graph_field::kInput)) {
@@ -243,28 +236,22 @@ Values GraphReader::inline_before(Node& call, std::string_view message, std::str
   return call_function(function, node, call.inputs(), scope);
 }
 
-// Functions that each call the next one twice would fill the memory long before reading them reached the limit.
-int64_t GraphReader::count_inlined(std::string_view message, uint32_t field, int depth) {
-  int64_t count = 0;
+void GraphReader::count_inlined(std::string_view message, uint32_t field) {
   for (const std::string_view node : repeated_field(message, field)) {
     const auto text = [&](uint32_t number) { return find_field(node, number).bytes; };
+    inlined_.add_nodes(1);
     const auto function = functions_.find(
         {plain_domain(text(node_field::kDomain)), text(node_field::kOpType), text(node_field::kOverload)});
     if (function != functions_.end()) {
-      const auto [entry, is_new] = function_sizes_.try_emplace(function->second.data(), -1);
-      int64_t& size = entry->second;
-      if (is_new) size = count_inlined(function->second, function_field::kNode, one_deeper(depth));
-      if (size < 0) fail("its function {} calls itself", quote(text(node_field::kOpType)));
-      count += size;
+      inlined_.add_call(function->second.data(), text(node_field::kOpType),
+                        [&] { count_inlined(function->second, function_field::kNode); });
     }
     for (const std::string_view attribute : repeated_field(node, node_field::kAttribute)) {
       for (const std::string_view graph :
            concatenated(repeated_field(attribute, kGraph), repeated_field(attribute, kGraphs)))
-        count += count_inlined(graph, graph_field::kNode, one_deeper(depth));
+        inlined_.add_region([&] { count_inlined(graph, graph_field::kNode); });
     }
-    check_node_count(++count);
   }
-  return count;
 }
 
 void GraphReader::read_initializers(std::string_view graph, Scope& scope) {
@@ -280,7 +267,8 @@ void GraphReader::read_initializers(std::string_view graph, Scope& scope) {
 
 void GraphReader::read_nodes(std::string_view message, uint32_t field, Scope& scope) {
   for (const std::string_view bytes : repeated_field(message, field)) {
-    check_node_count(++nodes_read_);
+    // A graph that is passed to a function is read for each use, which counting ahead does not see.
+    if (++nodes_read_ > limits::kNodes) fail("it exceeds the limit of {} nodes", limits::kNodes);
     const NodeMessage node(bytes, scope);
     try {
       read_node(node, scope);

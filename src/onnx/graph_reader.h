@@ -12,6 +12,7 @@
 
 #include "ir/model.h"
 #include "onnx/tensor_reader.h"
+#include "support/inlined_size.h"
 
 namespace tensorferry::onnx_input {
 
@@ -48,7 +49,7 @@ class GraphReader {
   struct NodeMessage;
   using Bindings = std::map<std::string_view, AttributeMessage>;
 
-  int64_t count_inlined(std::string_view message, uint32_t field, int depth);
+  void count_inlined(std::string_view message, uint32_t field);
   void read_initializers(std::string_view graph, Scope& scope);
   void read_nodes(std::string_view message, uint32_t field, Scope& scope);
   void read_node(const NodeMessage& node, Scope& scope);
@@ -65,8 +66,8 @@ class GraphReader {
   TensorReader tensors_;
   /// By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::string_view> functions_;
-  /// The nodes that a call of each function gives, by its message; -1 while they are being counted.
-  std::unordered_map<const char*, int64_t> function_sizes_;
+  /// A function is known by where its message starts.
+  InlinedSize<const char*> inlined_;
   std::unordered_set<Dim, DimHash> input_sizes_;
   bool trusts_sizes_ = true;
   int64_t nodes_read_ = 0;

@@ -4,6 +4,7 @@
 
 #include "stablehlo/lowerings.h"
 #include "stablehlo/vhlo.h"
+#include "support/inlined_size.h"
 #include "support/limits.h"
 
 namespace tensorferry::hlo {
@@ -47,25 +48,21 @@ const std::vector<ValueId>& results_of(const Block& block) {
 
 }  // namespace
 
-/// Counts the nodes that inlining would give, so that a small file cannot make us build millions first.
 class Module::Counter {
  public:
   explicit Counter(const Module& module) : module_(module) {}
 
-  void count(const Block& block, int depth) {
-    if (depth > limits::kNesting) fail("its calls and regions nest deeper than the limit of {}", limits::kNesting);
-    if (const auto known = sizes_.find(&block); known != sizes_.end()) return add_nodes(known->second);
-    const int64_t before = nodes_;
-    add_nodes(std::ssize(block.arguments) / kValuesPerNode);
+  void count(const Block& block) {
+    size_.add_nodes(std::ssize(block.arguments) / kValuesPerNode);
     for (const Operation& op : block.operations) {
-      add_nodes(1 + (std::ssize(op.operands) + std::ssize(op.results)) / kValuesPerNode);
+      size_.add_nodes(1 + (std::ssize(op.operands) + std::ssize(op.results)) / kValuesPerNode);
       if (op.results.empty()) continue;
-      for (const Block& region : op.regions) count(region, depth + 1);
+      for (const Block& region : op.regions) size_.add_region([&] { count(region); });
       for (const std::string& callee : callees_of(op)) {
-        if (module_.functions_.contains(callee)) count(module_.function(callee).regions[0], depth + 1);
+        if (!module_.functions_.contains(callee)) continue;
+        size_.add_call(callee, callee, [&] { count(module_.function(callee).regions[0]); });
       }
     }
-    sizes_[&block] = nodes_ - before;
   }
 
  private:
@@ -83,14 +80,8 @@ class Module::Counter {
     }
   }
 
-  void add_nodes(int64_t count) {
-    nodes_ += count;
-    if (nodes_ > limits::kNodes) fail("with its calls inlined it has more nodes than the limit of {}", limits::kNodes);
-  }
-
   const Module& module_;
-  std::unordered_map<const Block*, int64_t> sizes_;
-  int64_t nodes_ = 0;
+  InlinedSize<std::string> size_;
 };
 
 class Module::Importer {
@@ -304,7 +295,7 @@ Values Module::inline_main(Node& before, const Values& inputs, const std::string
                                                     .output());
     }
   }
-  Counter(*this).count(main, 1);
+  Counter(*this).count(main);
   const Values results = Importer(*this).inline_block(main, arguments, {&before, prefix});
   Values tensors;
   auto result = results.begin();

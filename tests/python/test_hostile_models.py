@@ -135,7 +135,7 @@ BOMBS = {
         lambda folder: with_functions(
             folder, [f"a = local.F{i}(x)  y = local.F{i}(a)" for i in range(1, 60)] + ["y = Neg(x)"]
         ),
-        "more nodes than the limit",
+        "limit of 2000000 nodes",
     ),
 }
 

@@ -82,7 +82,7 @@ def test_a_function_that_calls_itself_is_an_error(tmp_path):
       %y = func.call @main(%x) : (tensor<f32>) -> tensor<f32>
       return %y : tensor<f32>
     }"""
-    with pytest.raises(Refused, match="nest deeper"):
+    with pytest.raises(Refused, match="'main' calls itself"):
         convert(save_artifact(tmp_path, text))
 
 

@@ -134,7 +134,7 @@ def test_a_subgraph_that_calls_itself(tmp_path):
     g = Subgraph()
     x = g.input([], "bool")
     g.op("IF", [x, x], [g.output([], "bool")], "If")
-    with pytest.raises(Refused, match="call themselves"):
+    with pytest.raises(Refused, match="calls itself"):
         convert_bytes(tmp_path, g.pack())
 
 

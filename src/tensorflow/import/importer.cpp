@@ -241,20 +241,19 @@ Values Importer::import_plain(Scope& scope, const NodeDef& def, Site& site) {
   return added.outputs();
 }
 
-// Stops counting past the limit. A call of itself, or one that is too deep, counts as nothing: `call` reports those.
-int64_t Importer::expanded_size(const std::string& name, int64_t depth) {
+// A call of itself counts as nothing: `call` reports it, if the function is ever run.
+void Importer::count_call(const std::string& name) {
   const auto function = graph_.functions.find(name);
-  if (function == graph_.functions.end() || depth > limits::kNesting) return 0;
-  const auto [known, is_new] = expanded_sizes_.try_emplace(name, 0);
-  if (!is_new) return known->second;
-  int64_t size = 0;
-  for (const NodeDef& node : function->second.nodes) {
-    size += 1 + expanded_size(node.op, depth + 1);
-    for (const auto& attribute : node.functions) {
-      for (const std::string& callee : attribute.second) size += expanded_size(callee, depth + 1);
+  if (function == graph_.functions.end() || inlined_.is_inside(&function->second)) return;
+  inlined_.add_call(&function->second, name, [&] {
+    inlined_.add_nodes(std::ssize(function->second.nodes));
+    for (const NodeDef& node : function->second.nodes) {
+      count_call(node.op);
+      for (const auto& attribute : node.functions) {
+        for (const std::string& callee : attribute.second) count_call(callee);
+      }
     }
-  }
-  return known->second = std::min(size, limits::kNodes + 1);
+  });
 }
 
 Values Importer::call(const Scope& caller, const std::string& name, const Site& site, Graph& graph,
@@ -266,9 +265,7 @@ Values Importer::call(const Scope& caller, const std::string& name, const Site& 
   if (contains(call_stack_, name)) fail("the function {} calls itself, and ONNX has no recursion", quote(name));
   if (std::ssize(call_stack_) >= limits::kNesting)
     fail("its functions nest deeper than the limit of {}", limits::kNesting);
-  if (call_stack_.empty()) inlined_ += expanded_size(name, 0);
-  if (inlined_ > limits::kNodes)
-    fail("with {}, its functions expand to more than the limit of {} nodes", quote(name), limits::kNodes);
+  if (call_stack_.empty()) count_call(name);
   if (arguments.size() != function.arguments.size()) {
     fail("the node {} gives {} values to the function {}, which takes {}", quote(site.origin->name), arguments.size(),
          quote(name), function.arguments.size());

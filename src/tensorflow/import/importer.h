@@ -2,6 +2,7 @@
 // regions. A node becomes "tf.NAME", with a region for each function that its attributes name, in their order.
 #pragma once
 
+#include "support/inlined_size.h"
 #include "tensorflow/import/body.h"
 #include "tensorflow/import/resources.h"
 
@@ -34,7 +35,7 @@ class Importer {
   Values import_plain(Scope& scope, const NodeDef& def, Site& site);
   void import_construct(Scope& scope, const Construct& construct, const OriginPtr& origin);
 
-  int64_t expanded_size(const std::string& function, int64_t depth);
+  void count_call(const std::string& name);
   Values call(const Scope& caller, const std::string& function, const Site& site, Graph& graph,
               const Values& arguments);
   Values add_branches(const Site& site, std::string_view op, Value selector, const std::vector<RegionBody>& branches);
@@ -50,8 +51,7 @@ class Importer {
   std::map<Edge, std::string> labels_;
   std::map<std::string, Body> bodies_;
   Strings call_stack_;
-  std::map<std::string, int64_t> expanded_sizes_;
-  int64_t inlined_ = 0;
+  InlinedSize<const FunctionDef*> inlined_;
 };
 
 }  // namespace tensorferry::tf
