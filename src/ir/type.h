@@ -30,6 +30,7 @@ struct Type {
 
   bool is_tensor() const { return kind == Kind::kTensor; }
   bool is_defined() const { return item ? item->is_defined() : dtype != DType::kUndefined; }
+  bool provably_has_elements() const { return shape && provably_less_equal(1, product(*shape)); }
   Type with_dtype(DType other) const { return tensor(other, shape); }
 };
 

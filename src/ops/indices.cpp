@@ -23,6 +23,12 @@ Dim counts_up_to(Value indices) {
                                                                                               : Dim::unknown();
 }
 
+std::optional<double> filling_of(Value x) {
+  const Node* fill = x.produced_by("ConstantOfShape");
+  if (!fill) return x.uniform();
+  return fill->attrs.has("value") ? fill->attrs.tensor("value").uniform() : 0.0;
+}
+
 Ints reversed_axes(const Node& slice) {
   const auto axes = slice.op == "Slice" ? sliced_axes(call_of(slice)) : std::nullopt;
   Ints reversed;

@@ -1,4 +1,4 @@
-// Recognises common index patterns.
+// Recognises common patterns of indices and fills.
 #pragma once
 
 #include "ir/graph.h"
@@ -9,6 +9,9 @@ namespace tensorferry {
 Dim counts_up_to(Value indices);
 /// The value n itself, if the vector is a Range from 0 by 1.
 Value limit_of_count(Value indices);
+
+/// The one number that fills a constant, or a tensor whose shape is computed.
+std::optional<double> filling_of(Value x);
 
 /// The axes that a Slice reverses, if it does nothing else.
 Ints reversed_axes(const Node& slice);

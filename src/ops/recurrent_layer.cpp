@@ -1,5 +1,6 @@
 #include "ops/recurrent_layer.h"
 
+#include "ops/indices.h"
 #include "ops/quantization.h"
 
 namespace tensorferry {
@@ -28,10 +29,8 @@ Attributes attributes_of(const RecurrentLayer& layer, const Dim& units) {
 }  // namespace
 
 bool is_all_zeros(Value value) {
-  if (const Node* fill = value.produced_by("ConstantOfShape"))
-    return !fill->attrs.has("value") || fill->attrs.tensor("value").uniform() == 0.0;
   const Node* expand = value.produced_by("Expand");
-  return (expand ? expand->input(0) : value).uniform() == 0.0;
+  return filling_of(expand ? expand->input(0) : value) == 0.0;
 }
 
 RecurrentOutputs emit_recurrent(Builder& b, const RecurrentLayer& layer, Value x) {

@@ -29,4 +29,10 @@ Value running_combination(Builder& b, Value x, int64_t axis, const Attributes& a
   return b.assume(b.while_loop({result, b.dim(1)}, is_unfinished, step)[0], x.shape());
 }
 
+Value picked_classes(Builder& b, Value chances, Value fractions, DType dtype) {
+  const Value sums = b.op("CumSum", {chances, b.dim(1)});
+  const Value targets = b.mul(fractions, b.slice_axis(sums, 1, -1, INT64_MAX));
+  return b.reduce("ReduceSum", b.cast(b.less_equal(b.unsqueeze(sums, {1}), b.unsqueeze(targets, {2})), dtype), {2});
+}
+
 }  // namespace tensorferry

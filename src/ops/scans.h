@@ -1,4 +1,4 @@
-// Running combinations along an axis, for what ONNX has no cumulative operator.
+// Running combinations along an axis, for what ONNX has no operator.
 #pragma once
 
 #include "ops/builder.h"
@@ -9,5 +9,9 @@ namespace tensorferry {
 /// `reverse`. Takes a number of steps that grows with the logarithm of the axis's size.
 Value running_combination(Builder& b, Value x, int64_t axis, const Attributes& attrs, Value neutral,
                           const std::function<Value(Value, Value)>& combine);
+
+/// The class that each of `fractions` [batch, samples], from [0, 1), picks by the `chances` [batch, classes]: the
+/// number of their running sums that lie at or below that fraction of their total.
+Value picked_classes(Builder& b, Value chances, Value fractions, DType dtype);
 
 }  // namespace tensorferry

@@ -9,7 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 from jax_models import check_export, numbers
+from jaxlib.mlir.dialects import stablehlo
 
 SPECIAL = np.array([0, -0.0, 0.49999997, 0.5, -1.5, 2.5, 300, -3e9, 3e9, 1e-20, np.inf, -np.inf, np.nan], np.float32)
 
@@ -34,6 +37,13 @@ def test_integer_operators_at_the_corners(folder, dtype):
     binary = [lax.div, lax.rem, lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic, lax.bitwise_xor]
     unary = [lax.clz, lax.population_count, lax.bitwise_not, lax.neg, lax.sign, lambda x: x.argmax(1), jnp.sort]
     check_export(folder, lambda x, y: [f(x, y) for f in [*binary, lax.mul, lax.max]] + [f(x) for f in unary], (x, y))
+
+
+def test_integer_powers_with_negative_exponents(folder):
+    power = Primitive("power")  # JAX's own operators never write it for integers.
+    power.def_abstract_eval(lambda x, _: x)
+    mlir.register_lowering(power, lambda _, x, y: [stablehlo.power(x, y)])
+    check_export(folder, jax.jit(power.bind), tuple(np.meshgrid(*[np.arange(-3, 4, dtype=np.int32)] * 2)))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "uint32", "int64"])

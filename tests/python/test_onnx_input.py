@@ -273,3 +273,20 @@ def test_a_later_opset_cannot_take_a_kernel_away(tmp_path):
 def test_swish_runs_at_each_opset(tmp_path, opset):
     model = parse("g (float[5] x) => (float[5] y) { y = Swish<alpha=0.5>(x) }", 24)
     check(tmp_path, model, normal(5), flags=["--opset", opset])
+
+
+def test_the_diagonal_of_an_empty_tensor_without_an_arrow(tmp_path):
+    model = parse('g (float[n,n,2] x) => (float[?,?] y) { y = Einsum<equation="iib,ja">(x, w) }', w=normal(1, 3))
+    model.graph.output[0].type.tensor_type.shape.dim.add()
+    converted = convert(save(model, tmp_path))
+    for x in (normal(0, 0, 2), normal(3, 3, 2)):
+        assert_same(converted.run(x), [np.einsum("iib,ja", x, normal(1, 3))])
+
+
+@pytest.mark.parametrize("place", ["input", "size", "graph"])
+def test_a_name_that_is_not_utf8_is_refused(tmp_path, place):
+    text = "graphXX (float[sizeXX] inputXX) => (float[?] y) { y = Neg(inputXX) }"
+    content = parse(text).SerializeToString().replace(f"{place}XX".encode(), place.encode() + b"\xff\xfe")
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(Refused, match=rf"'{place}\\xff\\xfe' is not UTF-8"):
+        convert(tmp_path / "model.onnx")

@@ -160,10 +160,23 @@ def test_the_mean_of_no_complex_numbers(tmp_path):
     check_graph(tmp_path, lambda x: tf.math.imag(tf.reduce_mean(tf.complex(x, -x))), [tf.TensorSpec([None])], runs)
 
 
-@pytest.mark.parametrize("equation", ["aba->ab", "aaa->a", "aab->"])
-def test_the_diagonal_of_a_tensor_that_may_be_empty(tmp_path, equation):
+@pytest.mark.parametrize("flags", [(), ("--no-optimize",)])
+@pytest.mark.parametrize("equation", ["aba->ab", "aaa->a", "aab->", "a...a->...a", "aa...b->...b"])
+def test_the_diagonal_of_a_tensor_that_may_be_empty(tmp_path, equation, flags):
     runs = [(np.arange(size**3, dtype=np.float32).reshape([size] * 3),) for size in (0, 3)]
-    check_graph(tmp_path, lambda x: tf.einsum(equation, x), [tf.TensorSpec([None] * 3)], runs)
+    check_graph(tmp_path, lambda x: tf.einsum(equation, x), [tf.TensorSpec([None] * 3)], runs, *flags)
+
+
+def test_one_ragged_row_is_gathered_as_a_variant(tmp_path):
+    def row(values, splits, index):
+        rows = tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=[splits], rt_dense_values=values, batched_input=True)
+        return tf.raw_ops.RaggedTensorFromVariant(
+            encoded_ragged=tf.gather(rows, index), input_ragged_rank=-1, output_ragged_rank=0, Tvalues=tf.float32
+        )[1]
+
+    specs = [tf.TensorSpec([None, 2]), tf.TensorSpec([None], tf.int64), tf.TensorSpec([], tf.int32)]
+    values = np.arange(10, dtype=np.float32).reshape(5, 2)
+    check_graph(tmp_path, row, specs, [(values, np.int64([0, 2, 2, 5]), np.int32(i)) for i in range(3)])
 
 
 def test_random_numbers_from_opset_22_differ_between_nodes_and_runs(tmp_path):

@@ -112,7 +112,7 @@ std::optional<DType> wider_type(std::string_view op, DType given, const Target& 
 Value within_range_of(Builder& b, const Call& call, Value result) {
   const Value x = call.input(0);
   if ((call.op != "ReduceMax" && call.op != "ReduceMin") || !is_integer(x.dtype())) return result;
-  if (x.has_rank() && provably_less_equal(1, product(x.shape()))) return result;
+  if (x.type().provably_has_elements()) return result;
   return call.op == "ReduceMin" ? b.min(result, highest_integer(x.dtype())) : b.max(result, lowest_integer(x.dtype()));
 }
 

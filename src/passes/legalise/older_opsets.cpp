@@ -111,8 +111,11 @@ Value mish(Builder& b, const Call& call, const Type&) {
   return b.mul(call.input(0), b.op("Tanh", {b.op("Softplus", {call.input(0)})}));
 }
 
-Value swish(Builder& b, const Call& call, const Type&) {
-  return b.mul(call.input(0), b.op("Sigmoid", {b.mul(call.input(0), call.attrs.real("alpha", 1))}));
+// ONNX Runtime has no kernel, and finds the standard's body only at the opset that brought the operator.
+Legalised swish(Builder& b, const Call& call, const Type&, const Target& target) {
+  constexpr int kOpsetWithBody = 24;
+  if (target.opset == kOpsetWithBody) return std::nullopt;
+  return Values{b.mul(call.input(0), b.op("Sigmoid", {b.mul(call.input(0), call.attrs.real("alpha", 1))}))};
 }
 
 Value normalization(Builder& b, const Call& call, const Type& result) {
@@ -177,7 +180,7 @@ const LegaliseRules& older_opset_rules() {
       {"Shape", before<15, shape_range>},
       {"Softmax", before<13, softmax_family>},
       {"Split", split_sizes},
-      {"Swish", before<24, swish>},
+      {"Swish", swish},
       {"Trilu", before<14, triangle>},
   };
   return rules;

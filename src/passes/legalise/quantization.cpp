@@ -30,17 +30,16 @@ Legalised by_arithmetic(Builder& b, const Call& call, const Type& result, const 
   const DType real = quantizes ? x.dtype() : result.dtype;
   const auto quantization = is_integer(integer) && real == DType::kF32 ? quantization_of(call) : std::nullopt;
   const bool needs_narrow_type = bit_width(integer) < 8 && !x.constant();
-  if (target.opset >= kOpsetWithoutKernels) {
-    if (!quantization || needs_narrow_type) {
-      throw TooNew(call.op, kOpsetWithoutKernels);
-    }
-    return Values{quantizes ? quantize_by_arithmetic(b, x, *quantization, integer)
-                            : dequantize_by_arithmetic(b, x, *quantization)};
+  const bool has_kernels = target.opset < kOpsetWithoutKernels;
+  if (has_kernels) {
+    if (!quantization || target.opset >= first_opset(*quantization, integer)) return std::nullopt;
+    if (target.may_rise || needs_narrow_type) refuse_below_opset(first_opset(*quantization, integer));
+  } else if (!quantization || needs_narrow_type) {
+    throw TooNew(call.op, kOpsetWithoutKernels);
   }
-  if (!quantization || target.opset >= first_opset(*quantization, integer)) return std::nullopt;
-  if (target.may_rise || needs_narrow_type) refuse_below_opset(first_opset(*quantization, integer));
   if (quantizes) return Values{quantize_by_arithmetic(b, x, *quantization, integer)};
-  return Values{dequantize_by_arithmetic(b, x.constant() ? unfolded_levels(b, *x.constant()) : x, *quantization)};
+  const Value levels = has_kernels && x.constant() ? unfolded_levels(b, *x.constant()) : x;
+  return Values{dequantize_by_arithmetic(b, levels, *quantization)};
 }
 
 }  // namespace

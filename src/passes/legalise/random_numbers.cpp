@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/kept_nodes.h"
+#include "ops/scans.h"
 #include "passes/legalise/legalise.h"
 
 namespace tensorferry {
@@ -36,13 +37,10 @@ Value normal(Builder& b, const Call& call, DType dtype) {
   return b.mul(radius, b.op("Sin", {b.mul(b.gather(pairs, 1), 2 * std::numbers::pi)}));
 }
 
-// A sample's class is the number of running sums of the chances that lie at or below a uniform number.
 Value multinomial(Builder& b, const Call& call, DType dtype) {
   const Value logits = b.cast(b.assume_rank(call.input(0), 2), DType::kF64);
-  const Value sums = b.op("CumSum", {b.op("Softmax", {logits}, {{"axis", -1}}), b.dim(1)});
   const Value draws = fractions(b, call, b.dims({logits.dim(0), call.attrs.integer("sample_size", 1)}), DType::kF64);
-  const Value targets = b.mul(draws, b.slice_axis(sums, 1, -1, INT64_MAX));
-  return b.reduce("ReduceSum", b.cast(b.less_equal(b.unsqueeze(sums, {1}), b.unsqueeze(targets, {2})), dtype), {2});
+  return picked_classes(b, b.op("Softmax", {logits}, {{"axis", -1}}), draws, dtype);
 }
 
 // An ONNX model, which may be meant for another runtime, keeps its own random operators.

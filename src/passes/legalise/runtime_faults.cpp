@@ -1,4 +1,5 @@
 // Valid ONNX that ONNX Runtime computes wrongly or cannot load, as the differential tests found.
+#include "passes/einsum_terms.h"
 #include "passes/legalise/legalise.h"
 
 namespace tensorferry {
@@ -16,13 +17,6 @@ template <int Opset>
 Legalised only_before(Builder&, const Call& call, const Type&, const Target& target) {
   if (target.opset >= Opset) throw TooNew(call.op, Opset);
   return std::nullopt;
-}
-
-// It has no kernel, and finds the standard's body only at the opset that brought the operator.
-Legalised late_swish(Builder& b, const Call& call, const Type&, const Target& target) {
-  constexpr int kOpsetWithBody = 24;
-  if (target.opset <= kOpsetWithBody) return std::nullopt;
-  return Values{b.mul(call.input(0), b.op("Sigmoid", {b.mul(call.input(0), call.attrs.real("alpha", 1))}))};
 }
 
 // Moves the positions of the elements, as `dtype`, and then picks the elements from a vector.
@@ -62,12 +56,43 @@ Legalised sign(Builder& b, const Call& call, const Type& result, const Target&) 
   return Values{b.cast(b.op("Sign", {b.cast(call.input(0), DType::kF32)}), result.dtype)};
 }
 
+// Without an arrow, the result has the ellipsis and then the labels that occur once, in the order of their codes.
+std::string with_explicit_result(const std::string& equation) {
+  if (contains(equation, '>')) return equation;
+  std::string result = contains(equation, '.') ? "..." : "";
+  for (char label = 'A'; label <= 'z'; ++label) {
+    if (std::count(equation.begin(), equation.end(), label) == 1) result += label;
+  }
+  return equation + "->" + result;
+}
+
+// Its Einsum divides by zero on the diagonal of an empty tensor.
+Legalised empty_diagonal(Builder& b, const Call& call, const Type&, const Target&) {
+  std::string equation = with_explicit_result(call.attrs.text("equation"));
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  Strings terms = split(equation.substr(0, arrow), ',');
+  if (arrow == std::string::npos || terms.size() != call.inputs.size()) return std::nullopt;
+  Values operands = call.inputs;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!operands[i].has_rank() || operands[i].type().provably_has_elements()) continue;
+    const Labelled operand{operands[i], without_ellipsis(terms[i], operands[i].rank())};
+    if (std::ssize(operand.labels) != operands[i].rank() || !operand.repeats_label()) continue;
+    const Labelled taken = diagonal(b, operand);
+    operands[i] = taken.value;
+    terms[i] = contains(terms[i], '.') ? with_ellipsis(taken.labels) : taken.labels;
+  }
+  if (operands == call.inputs) return std::nullopt;
+  return Values{b.op("Einsum", operands, {{"equation", join(terms, ",") + equation.substr(arrow)}})};
+}
+
 }  // namespace
 
 const LegaliseRules& runtime_fault_rules() {
   static const LegaliseRules rules = {
       {"DepthToSpace", rearrange_blocks},
       {"Div", integer_reciprocal},
+      {"Einsum", empty_diagonal},
       {"Gather", gather_strings},
       {"GlobalLpPool", only_before<22>},
       {"MaxRoiPool", only_before<22>},
@@ -78,7 +103,6 @@ const LegaliseRules& runtime_fault_rules() {
       {"RoiAlign", only_before<22>},
       {"Sign", sign},
       {"SpaceToDepth", rearrange_blocks},
-      {"Swish", late_swish},
   };
   return rules;
 }

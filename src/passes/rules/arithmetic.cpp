@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ops/indices.h"
 #include "ops/infer.h"
 #include "ops/op_traits.h"
 #include "passes/rules/matching.h"
@@ -108,10 +109,9 @@ Rewrite select_by_narrow_mask(Builder& b, const Node& where) {
   const Node* both = where.input(0).produced_by("And");
   if (!both) return {};
   for (const auto& [ones, mask] : both_orders(*both)) {
-    const Node* fill = ones.produced_by("ConstantOfShape");
-    const auto element = fill && fill->attrs.has("value") ? fill->attrs.tensor("value").uniform() : ones.uniform();
     const Dims shape = broadcast(mask.shape(), broadcast(where.input(1).shape(), where.input(2).shape()));
-    if (element == 1.0 && shape == where.output().shape()) return b.where(mask, where.input(1), where.input(2));
+    if (filling_of(ones) == 1.0 && shape == where.output().shape())
+      return b.where(mask, where.input(1), where.input(2));
   }
   return {};
 }

@@ -1,52 +1,15 @@
 // Einsum as MatMul, which every runtime is fast at and older opsets have.
+#include "passes/einsum_terms.h"
 #include "passes/rules/matching.h"
 #include "passes/rules/rules.h"
 
 namespace tensorferry {
 namespace {
 
-// An operand with a label for each axis. The axes of an ellipsis get the codes 1, 2, ... from the right.
-struct Labelled {
-  Value value;
-  std::string labels;
-
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
-  Ints axes(const std::string& wanted) const {
-    Ints found;
-    for (const char label : wanted) found.push_back(static_cast<int64_t>(labels.find(label)));
-    return found;
-  }
-  Dims sizes(const std::string& wanted) const { return pick(value.shape(), axes(wanted)); }
-};
-
-std::string without_ellipsis(std::string term, int64_t rank) {
-  const size_t dots = term.find("...");
-  if (dots == std::string::npos) return term;
-  std::string codes;
-  for (int64_t code = rank - (std::ssize(term) - 3); code > 0; --code) codes += static_cast<char>(code);
-  return term.replace(dots, 3, codes);
-}
-
 template <typename Predicate>
 std::string labels_where(std::string labels, const Predicate& holds) {
   std::erase_if(labels, [&](char label) { return !holds(label); });
   return labels;
-}
-
-// Leaves each label once.
-Labelled diagonal(Builder& b, Labelled x) {
-  for (int64_t second = 1; second < std::ssize(x.labels); ++second) {
-    const auto first = static_cast<int64_t>(x.labels.find(x.labels[second]));
-    if (first == second) continue;
-    const Ints others = other_axes({first, second}, x.value.rank());
-    const Dim size = x.value.dim(first);
-    const Value square = b.transpose(x.value, concatenated(others, {first, second}));
-    const Value flat = b.reshape(square, concatenated(pick(x.value.shape(), others), {size * size}));
-    const std::string labels =
-        x.labels.substr(0, second).erase(first, 1) + x.labels.substr(second + 1) + x.labels[first];
-    return diagonal(b, {b.gather(flat, b.mul(b.iota(size), b.dim(size + 1)), -1), labels});
-  }
-  return x;
 }
 
 // Sums over the labels that nothing else has.
@@ -91,14 +54,13 @@ Rewrite einsum(Builder& b, const Node& node) {
   const size_t arrow = equation.find("->");
   const Strings terms = split(equation.substr(0, arrow), ',');
   if (arrow == std::string::npos || terms.size() != node.inputs().size() || terms.size() > 2) return {};
-  const auto is_filled = [](Value x) { return provably_less_equal(1, product(x.shape())); };
+  const auto is_filled = [](Value x) { return x.type().provably_has_elements(); };
   std::vector<Labelled> operands;
   for (size_t i = 0; i < terms.size(); ++i) {
     const Labelled operand{node.input(i), without_ellipsis(terms[i], node.input(i).rank())};
     if (std::ssize(operand.labels) != operand.value.rank()) return {};
-    // ONNX Runtime's Einsum divides by zero on the diagonal of an empty tensor.
-    if (!is_permutation(operand.axes(operand.labels)) &&
-        std::all_of(node.inputs().begin(), node.inputs().end(), is_filled))
+    // Where the tensor may be empty, the legaliser would take the diagonal apart anyway.
+    if (operand.repeats_label() && std::all_of(node.inputs().begin(), node.inputs().end(), is_filled))
       return decline("it takes a diagonal");
     operands.push_back(diagonal(b, operand));
   }

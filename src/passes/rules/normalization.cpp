@@ -1,4 +1,5 @@
 // Layer, group, instance and RMS normalization, from their arithmetic.
+#include "ops/indices.h"
 #include "ops/infer.h"
 #include "passes/rules/matching.h"
 #include "passes/rules/rules.h"
@@ -207,12 +208,8 @@ Rewrite from_batch_norm(Builder& b, const Node& norm) {
   if (norm.outputs().size() != 1 || !spread || !spread->centred || spread->over.of != x ||
       as_mean(norm.input(3), false) != spread->over)
     return {};
-  const auto filled_with = [](Value value) {
-    const Node* fill = value.produced_by("ConstantOfShape");
-    return fill && fill->attrs.has("value") ? fill->attrs.tensor("value").uniform() : value.uniform();
-  };
   if (x.rank() != 4 || x.dim(0) != 1 || x.dim(3) != 1 || spread->over.axes != Ints{0, 2, 3} ||
-      filled_with(norm.input(1)) != 1.0 || filled_with(norm.input(2)) != 0.0)
+      filling_of(norm.input(1)) != 1.0 || filling_of(norm.input(2)) != 0.0)
     return {};
   const Value source = before_reshapes(x);
   const Value rows =

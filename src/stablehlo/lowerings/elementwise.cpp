@@ -32,7 +32,6 @@ const std::unordered_map<std::string_view, std::string_view>& tensorflow_names()
       {"log_plus_one", "Log1p"},
       {"logistic", "Sigmoid"},
       {"negate", "Neg"},
-      {"power", "Pow"},
       {"round_nearest_even", "Round"},
       {"rsqrt", "Rsqrt"},
       {"sign", "Sign"},
@@ -120,6 +119,14 @@ Values divide(Builder& b, const SourceOp& op) {
 Values remainder(Builder& b, const SourceOp& op) {
   const auto [x, y] = op.first<2>();
   return {is_integer(x.dtype()) ? b.sub(x, b.mul(integer_quotient(b, x, y), y)) : b.op("Mod", {x, y}, {{"fmod", 1}})};
+}
+
+// TensorFlow has no negative powers of integers. They round toward zero, which leaves only those of 1 and -1.
+Values power(Builder& b, const SourceOp& op) {
+  const auto [x, y] = op.first<2>();
+  const Value result = as_in_tensorflow(b, "Pow", {x, y});
+  if (!is_signed_integer(x.dtype()) || y.uniform() >= 0.0) return {result};
+  return {b.where(b.logical_and(b.less(y, 0), b.not_equal(b.abs(x), 1)), 0, result)};
 }
 
 Values absolute(Builder& b, const SourceOp& op) {
@@ -235,7 +242,7 @@ LoweringTable elementwise_lowerings() {
       {"maximum", maximum},       {"minimum", minimum},
       {"multiply", multiply},     {"real", complex_part},
       {"remainder", remainder},   {"round_nearest_afz", round_away_from_zero},
-      {"select", select},
+      {"select", select},         {"power", power},
   };
   for (const auto& entry : tensorflow_names()) table.emplace(entry.first, shared_with_tensorflow);
   return table;

@@ -86,10 +86,8 @@ Value filler_of(Builder& b, const SourceOp& op, size_t input) {
   return op.optional_input(input) ? as_scalar(b, op.input(input)) : b.scalar(0, op.input(0).dtype());
 }
 
-bool is_filled_with(Value x, double element) {
-  const Node* fill = x.produced_by("ConstantOfShape");
-  return fill && fill->attrs.has("value") && fill->attrs.tensor("value").uniform() == element;
-}
+// A constant is left to folding.
+bool is_filled_with(Value x, double element) { return !x.constant() && filling_of(x) == element; }
 
 // ONNX Runtime has EyeLike for few types.
 Value identity_matrix(Builder& b, Value shape, DType dtype) {

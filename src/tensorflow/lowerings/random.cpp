@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/scans.h"
 #include "tensorflow/lowerings/indexing.h"
 #include "tensorflow/lowerings/tables.h"
 
@@ -162,16 +163,12 @@ Value stateless_integers(Builder& b, const SourceOp& op, const Dim& count) {
   return b.add(b.cast(b.mod(generator_of(b, op).numbers(b, count, low.dtype(), 1), span), low.dtype()), low);
 }
 
-// A sample's class is the number of running sums of the chances that lie at or below its fraction of their total.
 Values stateless_multinomial(Builder& b, const SourceOp& op) {
   const Value logits = b.cast(b.assume_rank(op.input(0), 2), DType::kF64);
   const Dims shape = {logits.dim(0), size_from(b, op.input(1))};
   const Value all = generator_from_seed(b, op.input(2)).fractions(b, product(shape), DType::kF64);
-  const Value sums = b.op("CumSum", {emit(b, "Softmax", {logits}), b.dim(1)});
-  const Value targets =
-      b.mul(b.reshape(b.slice_axis(all, 0, 0, product(shape)), shape), b.slice_axis(sums, 1, -1, INT64_MAX));
-  const Value is_passed = b.less_equal(b.unsqueeze(sums, {1}), b.unsqueeze(targets, {2}));
-  return {b.reduce("ReduceSum", b.cast(is_passed, op.attrs.dtype("output_dtype")), {2})};
+  const Value fractions = b.reshape(b.slice_axis(all, 0, 0, product(shape)), shape);
+  return {picked_classes(b, emit(b, "Softmax", {logits}), fractions, op.attrs.dtype("output_dtype"))};
 }
 
 template <Value (*Samples)(Builder&, const SourceOp&, const Dim&)>

@@ -97,7 +97,7 @@ Values all(Builder& b, const SourceOp& op) {
 // TensorFlow sums integers in 64 bits and truncates the quotient. Only for floats is the mean of nothing NaN.
 Values mean(Builder& b, const SourceOp& op) {
   const Value x = op.input(0);
-  const bool is_filled = x.has_rank() && provably_less_equal(1, product(x.shape()));
+  const bool is_filled = x.type().provably_has_elements();
   if (!is_integer(x.dtype()) && (!is_complex(x.dtype()) || is_filled)) return {reduce_by(b, "ReduceMean", x, op)};
   const Value sum = is_complex(x.dtype())       ? reduce_by(b, "ReduceSum", x, op)
                     : bit_width(x.dtype()) < 64 ? reduce_by(b, "ReduceSum", as_int64(b, x), op)

@@ -1,5 +1,7 @@
 // Operators that take parts of a tensor.
+#include "ops/lists.h"
 #include "tensorflow/lowerings/operands.h"
+#include "tensorflow/lowerings/ragged_rows.h"
 #include "tensorflow/lowerings/tables.h"
 
 namespace tensorferry::tf {
@@ -190,6 +192,8 @@ Value gather_batches(Builder& b, Value x, Value indices, int64_t axis, int64_t b
 
 Values gather(Builder& b, const SourceOp& op) {
   const auto [x, indices] = op.first<2>();
+  // TFLite's converter turns a list that is only read into its tensor, and reading an item into this.
+  if (const Value rows = unwrap_rows(x); rows && indices.rank() == 0) return {lists::get(b, rows, indices, {})};
   int64_t batch_axes = op.attrs.integer("batch_dims", 0);
   if (batch_axes < 0) batch_axes += indices.rank();
   if (batch_axes < 0) refuse("its batch axes are out of range");
