@@ -6,12 +6,15 @@ import argparse
 import collections
 import hashlib
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 LARGEST_SEED = 100_000
 SEEDS_OF_ONE_TEST = 2
+# These tests' models double at each level. One change makes them sound models of a million nodes, which only time out.
+EXPANDING_TESTS = re.compile("bomb|doubl|nested_in_their")
 
 Files = dict[str, bytes]
 SINGLE_FILES = {
@@ -56,6 +59,8 @@ def main() -> None:
     arguments = parser.parse_args()
     taken: collections.Counter[tuple[str, Path]] = collections.Counter()
     for path in small_files(arguments.tests, "**/*"):
+        if EXPANDING_TESTS.search(path.parent.name):
+            continue
         for reader, files in models_starting_at(path):
             bundle = b"".join(f"\n@@file {name}\n".encode() + content for name, content in files.items())
             if len(bundle) > LARGEST_SEED or taken[reader, path.parent] == SEEDS_OF_ONE_TEST:

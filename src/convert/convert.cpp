@@ -17,6 +17,16 @@ Report report_on(const LegalModel& legal, const WrittenFiles& files) {
           .notes = legal.model.info.notes};
 }
 
+// A reader's errors name their file already.
+Report write_converted(Model source, const std::string& name, const std::string& output, const Options& options) {
+  try {
+    const LegalModel legal = transform(std::move(source), name, options);
+    return report_on(legal, write_onnx(legal.model, legal.opset, output, options));
+  } catch (const Error& error) {
+    fail("cannot convert {}: {}", quote(name), error.what());
+  }
+}
+
 }  // namespace
 
 Report convert(const std::string& model, const std::string& output, const Options& options) {
@@ -24,8 +34,7 @@ Report convert(const std::string& model, const std::string& output, const Option
     if (options.opset && (*options.opset < kOldestOpset || *options.opset > kNewestOpset)) {
       fail("opset {} is not between {} and {}", *options.opset, kOldestOpset, kNewestOpset);
     }
-    const LegalModel legal = transform(read_model(model, options), model, options);
-    return report_on(legal, write_onnx(legal.model, legal.opset, output, options));
+    return write_converted(read_model(model, options), model, output, options);
   } catch (const ConversionError&) {
     throw;
   } catch (const Error& error) {

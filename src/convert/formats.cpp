@@ -101,7 +101,7 @@ Model read_model(const std::string& path, const Options& options) {
   const LocatedModel located = locate_model(path);
   const Format& format = format_of(located);
   const std::string& file = located.file;
-  if (options.trace) options.trace(fmt::format("reading {} as a {}", quote(file), format.name));
+  if (options.trace) options.trace(fmt::format("reading {} as {}", quote(file), format.name));
   return naming_file(file, [&] {
     Model model = format.read(file, options);
     hlo::expand_call_modules(model);

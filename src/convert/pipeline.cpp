@@ -41,8 +41,9 @@ class Steps {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-void note_unknown_ranks(Model& model) {
+void check_ends(Model& model) {
   const auto note = [&](Value value, std::string_view kind, const std::string& name, std::string_view advice) {
+    if (!value.type().is_defined()) fail("the {} {} has no element type that ONNX has", kind, quote(name));
     if (!value.type().is_tensor() || value.has_rank()) return;
     model.note(fmt::format("the {} {} is written without a rank, which ONNX's checker objects to{}", kind, quote(name),
                            advice));
@@ -109,7 +110,7 @@ LegalModel transform(Model source, const std::string& source_name, const Options
   Steps steps;
   source.info.trace = options.trace;
   cut_to_named_ends(source, options);
-  if (source.main().results().empty()) fail("{} has no outputs", quote(source_name));
+  if (source.main().results().empty()) fail("it has no outputs");
   make_state_explicit(source);
   forward_invariants(source.main());
   remove_dead_code(source);
@@ -134,7 +135,7 @@ LegalModel transform(Model source, const std::string& source_name, const Options
   }
 
   LegalModel legal = legalise_at_some_opset(model, source_name, options);
-  note_unknown_ranks(legal.model);
+  check_ends(legal.model);
   steps.finished("legalise", legal.model);
   return legal;
 }

@@ -25,6 +25,9 @@ Type Type::of_rank(DType dtype, int64_t rank) {
 }
 
 Type Type::holding(Kind kind, Type item, bool vacant) {
+  int64_t depth = 0;
+  for (const Type* inner = &item; inner; inner = inner->item.get()) ++depth;
+  if (depth > limits::kNesting) refuse("its type nests deeper than the limit of {}", limits::kNesting);
   return {.kind = kind, .item = std::make_shared<const Type>(std::move(item)), .vacant = vacant};
 }
 

@@ -61,6 +61,35 @@ def test_functions_nested_past_the_limit(tmp_path):
     assert "deeper than the limit of 100" in refusal_of(tmp_path, calling_f0([*chain, function("f5000", "", "a")]))
 
 
+def node(name, op, *inputs):
+    edges = " ".join(f'input: "{edge}"' for edge in inputs)
+    return f'node {{ name: "{name}" op: "{op}" {edges} attr {{ key: "T" value {{ type: DT_FLOAT }} }} }}'
+
+
+def test_branches_of_tensorflow_1_nested_past_the_limit(tmp_path):
+    depth = 300
+    nodes = [PLACEHOLDER, PLACEHOLDER.replace('"x"', '"p"').replace("FLOAT", "BOOL"), node("m300", "Neg", "s299:1")]
+    for i in range(depth):
+        nodes.append(node(f"c{i}", "LogicalNot", f"q{i - 1}:1" if i else "p"))
+        nodes.append(node(f"q{i}", "Switch", f"c{i}", f"c{i}"))
+        nodes.append(node(f"s{i}", "Switch", f"s{i - 1}:1" if i else "x", f"c{i}"))
+        nodes.append(node(f"m{i}", "Merge", f"s{i}", f"m{i + 1}"))
+    assert "deeper than the limit of 100" in refusal_of(tmp_path, " ".join(nodes))
+
+
+def test_a_loop_of_tensorflow_1_that_reads_its_own_result(tmp_path):
+    nodes = [PLACEHOLDER, node("enter", "Enter", "x"), node("merge", "Merge", "enter", "next")]
+    nodes += [node("less", "Less", "merge", "merge"), node("more", "LoopCond", "less")]
+    nodes += [node("switch", "Switch", "merge", "more"), node("exit", "Exit", "switch"), node("y", "Neg", "exit")]
+    nodes += [node("sum", "AddV2", "switch:1", "exit"), node("next", "NextIteration", "sum")]
+    assert "cycle through the node 'exit'" in refusal_of(tmp_path, " ".join(nodes))
+
+
+def test_an_input_without_a_type_is_named(tmp_path):
+    graph = PLACEHOLDER.replace("DT_FLOAT", "DT_INVALID") + node("y", "Softplus", "x")
+    assert "the input 'x:0' has no element type" in refusal_of(tmp_path, graph)
+
+
 def test_loops_nested_in_their_conditions(tmp_path):
     """ONNX evaluates a condition in two places, so each level doubles the model."""
     floats = 'attr { key: "T" value { type: DT_FLOAT } }'

@@ -106,6 +106,11 @@ def sparse_terabyte(folder):
     return save(model, folder)
 
 
+def nested_optionals(folder):
+    nodes = " ".join(f"v{i + 1} = Optional(v{i})" for i in range(5000))
+    return save(parse(f"g (float[1] v0) => (float[1] v5000) {{ {nodes} }}"), folder)
+
+
 def tfjs_cycle(folder):
     nodes = [{"name": a, "op": "Relu", "input": [b], "attr": {"T": {"type": 1}}} for a, b in ("ab", "ba", "ya")]
     (folder / "model.json").write_text(json.dumps({"modelTopology": {"node": nodes}}))
@@ -130,6 +135,7 @@ BOMBS = {
         lambda folder: save(parse("g (float[1] x) => (float[1] y) { a = Add(x, y)  y = Neg(a) }"), folder),
         "'y' is used before",
     ),
+    "nested optionals": (nested_optionals, "cannot be optional"),
     "recursion": (lambda folder: with_functions(folder, ["y = local.F1(x)", "y = local.F0(x)"]), "'F0' calls itself"),
     "doubling functions": (
         lambda folder: with_functions(

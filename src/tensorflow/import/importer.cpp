@@ -17,13 +17,24 @@ struct Importer::Scope {
   std::string prefix;
   /// Those of the call, which fill placeholders.
   const Attributes* function_attrs = nullptr;
+  /// The calls, branches and loops around it.
+  int64_t depth = 0;
+  /// The branch or loop of TensorFlow 1 that it is a part of.
+  const Construct* construct = nullptr;
   std::unordered_map<int, Values> values;
 
   const Values* find(int node) const {
     const auto entry = values.find(node);
     return entry != values.end() ? &entry->second : parent ? parent->find(node) : nullptr;
   }
-  Scope inner(Graph& region) const { return {body, region, this, prefix, function_attrs}; }
+  bool is_inside(const Construct& other) const { return construct == &other || (parent && parent->is_inside(other)); }
+  int64_t deeper() const {
+    if (depth >= limits::kNesting) fail("its calls and regions nest deeper than the limit of {}", limits::kNesting);
+    return depth + 1;
+  }
+  Scope inner(Graph& region, const Construct& owner) const {
+    return {body, region, this, prefix, function_attrs, deeper(), &owner};
+  }
 };
 
 namespace {
@@ -263,8 +274,6 @@ Values Importer::call(const Scope& caller, const std::string& name, const Site& 
     fail("the node {} calls the function {}, which is missing", quote(site.origin->name), quote(name));
   const FunctionDef& function = entry->second;
   if (contains(call_stack_, name)) fail("the function {} calls itself, and ONNX has no recursion", quote(name));
-  if (std::ssize(call_stack_) >= limits::kNesting)
-    fail("its functions nest deeper than the limit of {}", limits::kNesting);
   if (call_stack_.empty()) count_call(name);
   if (arguments.size() != function.arguments.size()) {
     fail("the node {} gives {} values to the function {}, which takes {}", quote(site.origin->name), arguments.size(),
@@ -274,7 +283,8 @@ Values Importer::call(const Scope& caller, const std::string& name, const Site& 
   // The names of calls say nothing, and those inside Keras's functions already hold their scope.
   const bool is_plain_call =
       site.op.ends_with("PartitionedCall") && site.origin->name.substr(caller.prefix.size()).starts_with(site.op);
-  Scope scope{body, graph, nullptr, is_plain_call ? caller.prefix : site.origin->name + "/", &site.attrs};
+  Scope scope{body,        graph,          nullptr, is_plain_call ? caller.prefix : site.origin->name + "/",
+              &site.attrs, caller.deeper()};
   for (size_t i = 0; i < arguments.size(); ++i) {
     scope.values[body.size() + static_cast<int>(i)] = {resources_.dereference(arguments[i], graph, site.origin)};
   }
@@ -348,6 +358,7 @@ Values Importer::add_loop(const Site& site, const LoopRegion& condition, const L
 }
 
 void Importer::import_construct(Scope& scope, const Construct& construct, const OriginPtr& origin) {
+  if (scope.is_inside(construct)) fail("its graph has a cycle through the node {}", quote(origin->name));
   const Attributes none;
   Site site{scope.graph, origin->op, none, {}, origin};
   const auto tensor = [&](Scope& inner, Edge edge) {
@@ -361,7 +372,7 @@ void Importer::import_construct(Scope& scope, const Construct& construct, const 
       site.inputs.push_back(tensor(scope, variable.initial));
     const auto region_of = [&](bool is_body) -> LoopRegion {
       return [&, is_body](Graph& region, const Values& carried) {
-        Scope inner = scope.inner(region);
+        Scope inner = scope.inner(region, construct);
         for (size_t i = 0; i < carried.size(); ++i) inner.values[construct.variables[i].merge] = {carried[i]};
         if (!is_body) return Values{tensor(inner, construct.predicate)};
         Values next;
@@ -375,7 +386,7 @@ void Importer::import_construct(Scope& scope, const Construct& construct, const 
   } else {
     const auto side = [&](Edge Construct::Result::*edge) -> RegionBody {
       return [&, edge](Graph& region) {
-        Scope inner = scope.inner(region);
+        Scope inner = scope.inner(region, construct);
         Values values;
         for (const Construct::Result& result : construct.results) values.push_back(tensor(inner, result.*edge));
         return values;
