@@ -45,8 +45,8 @@ void check_ends(Model& model) {
   const auto note = [&](Value value, std::string_view kind, const std::string& name, std::string_view advice) {
     if (!value.type().is_defined()) fail("the {} {} has no element type that ONNX has", kind, quote(name));
     if (!value.type().is_tensor() || value.has_rank()) return;
-    model.note(fmt::format("the {} {} is written without a rank, which ONNX's checker objects to{}", kind, quote(name),
-                           advice));
+    model.info.notes.push_back(fmt::format("the {} {} is written without a rank, which ONNX's checker objects to{}",
+                                           kind, quote(name), advice));
   };
   for (const Value input : model.main().arguments())
     note(input, "input", input.name(), "; give its shape with --inputs");

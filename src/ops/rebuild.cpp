@@ -59,7 +59,9 @@ void Rebuilder::run() {
   target.info = source_.info;
   std::unordered_set<Dim, DimHash> sizes;
   for (const Value old : source_.main().arguments()) {
-    for (const Dim& dim : old.type().shape.value_or(Dims{})) sizes.insert(dim);
+    for (const Dim& dim : old.type().shape.value_or(Dims{})) {
+      if (dim.is_global()) sizes.insert(dim);
+    }
   }
   Values inputs;
   for (const Value old : source_.main().arguments()) {

@@ -8,17 +8,27 @@
 namespace tensorferry {
 namespace {
 
+int64_t joined_axis(const Node& concat) { return normalize_axis(concat.attrs.integer("axis"), concat.output().rank()); }
+
+bool merges_into_its_user(Value part) {
+  const Node* inner = part.uses().size() == 1 && !part.elements() ? inner_node(part, "Concat") : nullptr;
+  return inner && part.sole_user()->op == "Concat" && joined_axis(*inner) == joined_axis(*part.sole_user());
+}
+
+// Only the last of a chain takes the others apart, so that each part is moved once.
 Rewrite flatten_concats(Builder& b, const Node& concat) {
-  const auto axis_of = [](const Node& node) {
-    return normalize_axis(node.attrs.integer("axis"), node.output().rank());
-  };
+  if (merges_into_its_user(concat.output())) return {};
   Values parts;
-  for (const Value part : concat.inputs()) {
-    const Node* inner = part.uses().size() == 1 && !part.elements() ? inner_node(part, "Concat") : nullptr;
-    parts =
-        concatenated(std::move(parts), inner && axis_of(*inner) == axis_of(concat) ? inner->inputs() : Values{part});
+  for (Values pending(concat.inputs().rbegin(), concat.inputs().rend()); !pending.empty();) {
+    const Value part = pending.back();
+    pending.pop_back();
+    if (merges_into_its_user(part)) {
+      pending.insert(pending.end(), part.producer()->inputs().rbegin(), part.producer()->inputs().rend());
+    } else {
+      parts.push_back(part);
+    }
   }
-  return parts.size() == concat.inputs().size() ? Rewrite() : b.concat(parts, axis_of(concat));
+  return parts.size() == concat.inputs().size() ? Rewrite() : b.concat(parts, joined_axis(concat));
 }
 
 Rewrite concat_of_split(Builder&, const Node& concat) {
