@@ -198,6 +198,15 @@ CASES = [
     case("einsum_diagonal_of_a_batch_that_may_be_empty", TOKENS, lambda x: tf.einsum("bii->bi", x[..., :5]), Einsum=0),
     case("undone_split", TOKENS, lambda x: -tf.concat(tf.split(x, 2, 2), 2), Concat=0),
     case("swapped_split", TOKENS, lambda x: tf.concat(tf.split(x, 2, 2)[::-1], 2), Concat=1),
+    case(
+        "nested_concats",
+        TOKENS,
+        lambda x: tf.concat([tf.concat([tf.concat([x, -x], 2), tf.sin(x)], -1), tf.concat([tf.cos(x), x], 2)], 2),
+        Concat=1,
+    ),
+    case(
+        "concats_on_two_axes", TOKENS, lambda x: tf.concat([tf.concat([x, -x], 1), tf.tile(x, [1, 2, 1])], 2), Concat=2
+    ),
     case("restacking", TOKENS, lambda x: tf.stack([x[:, 3], x[:, 0]], 1), Concat=0, Gather=1),
     case("restacking_in_front", TOKENS, lambda x: tf.stack([x[:, 3], x[:, 0]], 0), Concat=0, Transpose=1),
     case("restacking_behind", TOKENS, lambda x: tf.stack([x[:, 3], x[:, 0]], 2), Concat=1),
