@@ -35,8 +35,7 @@ Rewrite concat_of_split(Builder&, const Node& concat) {
   const Node* split = concat.input(0).produced_by("Split");
   const bool undoes =
       split && split->outputs() == concat.inputs() && split->input(0).shape() == concat.output().shape();
-  return undoes && normalize_axis(split->attrs.integer("axis", 0), concat.output().rank()) ==
-                       normalize_axis(concat.attrs.integer("axis"), concat.output().rank())
+  return undoes && normalize_axis(split->attrs.integer("axis", 0), concat.output().rank()) == joined_axis(concat)
              ? split->input(0)
              : Rewrite();
 }
@@ -61,7 +60,7 @@ Rewrite concat_of_gathers(Builder& b, const Node& concat) {
   const Value x = first->input(0);
   const int64_t axis = normalize_axis(first->attrs.integer("axis", 0), x.rank());
   const Dims& shape = concat.output().shape();
-  const int64_t joined = normalize_axis(concat.attrs.integer("axis"), std::ssize(shape));
+  const int64_t joined = joined_axis(concat);
   Ints indices;
   for (const Value part : concat.inputs()) {
     const Node* gather = gather_of(part);
