@@ -176,7 +176,10 @@ class Module::Importer {
       target = custom_call_name(attrs.text("call_target_name"));
       origin = make_origin(origin->name, "stablehlo.custom_call @" + attrs.text("call_target_name"));
       if (passes_operands_on(target)) return inputs;
-    } else if (name == "composite" && attrs.text("name").starts_with("chlo.") && find_lowering(attrs.text("name"))) {
+      const auto option = find_lowering(target) ? unknown_option(code_, op) : std::nullopt;
+      if (option) refuse("its option {} is not known", quote(*option));
+    } else if (name == "composite" && attrs.text("name").starts_with("chlo.") && find_lowering(attrs.text("name")) &&
+               !unknown_option(code_, op)) {
       target = attrs.text("name");
     } else if (name == "call" || name == "composite") {
       const Block& body = module_.function(attrs.text(name == "call" ? "callee" : "decomposition")).regions[0];

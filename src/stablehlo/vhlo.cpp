@@ -28,6 +28,7 @@ enum AttributeCode : uint16_t {
   kString = 14,
   kTensor = 15,
   kTranspose = 16,
+  kType = 17,
   kBuiltinDictionary = kBuiltin + 1,
   kBuiltinString = kBuiltin + 2,
   kCallSiteLocation = kBuiltin + 10,
@@ -235,6 +236,9 @@ const std::unordered_map<std::string, Strings>& declared_attributes() {
     const std::string dot =
         "lhs_batching_dimensions lhs_contracting_dimensions precision_config rhs_batching_dimensions "
         "rhs_contracting_dimensions";
+    const std::string algorithm =
+        " accumulation_type allow_imprecise_accumulation lhs_component_count lhs_precision_type "
+        "num_primitive_operations rhs_component_count rhs_precision_type";
     const std::string gather = "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims start_index_map";
     const std::string batching = " operand_batching_dims start_indices_batching_dims";
     const std::string scatter =
@@ -245,9 +249,8 @@ const std::unordered_map<std::string, Strings>& declared_attributes() {
         {"broadcast_in_dim_v1", "broadcast_dimensions"},
         {"broadcast_v1", "broadcast_sizes"},
         {"call_v1", "callee"},
-        {"cbrt_v2 cosine_v2 exponential_minus_one_v2 exponential_v2 log_plus_one_v2 log_v2 logistic_v2 rsqrt_v2 "
-         "sine_v2 "
-         "sqrt_v2 tan_v2 tanh_v2",
+        {"cbrt_v2 cosine_v2 exponential_minus_one_v2 exponential_v2 exp2_v1 log_plus_one_v2 log_v2 log2_v1 "
+         "logistic_v2 rsqrt_v2 sine_v2 sqrt_v2 tan_v2 tanh_v2",
          "result_accuracy"},
         {"cholesky_v1", "lower"},
         {"compare_v1", "compare_type comparison_direction"},
@@ -258,9 +261,9 @@ const std::unordered_map<std::string, Strings>& declared_attributes() {
         {"custom_call_v1", custom_call},
         {"custom_call_v2", custom_call + " result_tilings"},
         {"dot_general_v1", dot},
-        {"dot_general_v2", dot +
-                               " accumulation_type allow_imprecise_accumulation lhs_component_count lhs_precision_type "
-                               "num_primitive_operations rhs_component_count rhs_precision_type"},
+        {"dot_general_v2", dot + algorithm},
+        {"dot_general_v3", dot + algorithm + " block_scaling_config sparsity_config"},
+        {"dot_v1", "precision_config"},
         {"dynamic_broadcast_in_dim_v1",
          "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"},
         {"dynamic_conv_v2", convolution},
@@ -297,18 +300,30 @@ const std::unordered_map<std::string, Strings>& declared_attributes() {
   return table;
 }
 
+Refusal too_new(const Operation& op) {
+  return Refusal(fmt::format("its version {} is newer than any that is known", quote(op.name)),
+                 "export the model for an older StableHLO version");
+}
+
 NamedIndices attribute_indices(const Bytecode& code, const Operation& op) {
   NamedIndices entries = op.dictionary ? dictionary_entries(code, *op.dictionary) : NamedIndices();
   const auto declared = declared_attributes().find(std::string(op.name));
-  if (declared == declared_attributes().end()) {
-    if (op.name.ends_with("_v1")) return entries;
-    throw Refusal(fmt::format("its version {} is newer than any that is known", quote(op.name)),
-                  "export the model for an older StableHLO version");
-  }
+  const bool has_row = declared != declared_attributes().end();
+  if (!has_row && !op.name.ends_with("_v1")) throw too_new(op);
   if (!op.properties) return entries;
   Cursor in(entry_at(code.properties, *op.properties));
-  for (const std::string& name : declared->second) entries.emplace_back(name, in.varint());
+  for (size_t i = 0; has_row && i < declared->second.size(); ++i)
+    entries.emplace_back(declared->second[i], in.varint());
+  if (!in.at_end()) throw too_new(op);
   return entries;
+}
+
+// These change what a product computes, and no lowering reads them. An unset one is the type None.
+void require_unset_configs(const Bytecode& code, const NamedIndices& entries) {
+  for (const auto& [name, index] : entries) {
+    const bool is_config = name == "block_scaling_config" || name == "sparsity_config";
+    if (is_config && open_entry(code.attributes, index).code != kType) refuse("its {} is not supported", name);
+  }
 }
 
 }  // namespace
@@ -339,12 +354,39 @@ Attributes attributes_of(const Bytecode& code, const Operation& op) {
     if (auto value = decode_attribute(code, name, index)) attrs.set(name, std::move(*value));
   };
   const NamedIndices entries = attribute_indices(code, op);
+  require_unset_configs(code, entries);
   // The operator's own attributes come last, so that no entry of a dictionary hides them.
   for (const auto& entry : entries) {
     for (const auto& [name, index] : dictionary_entries(code, entry.second)) add(name, index);
   }
   for (const auto& [name, index] : entries) add(name, index);
   return attrs;
+}
+
+std::optional<std::string> unknown_option(const Bytecode& code, const Operation& op) {
+  constexpr std::string_view kDictionaries[] = {"backend_config", "composite_attributes", "mhlo.attributes",
+                                                "mhlo.backend_config"};
+  // A lowering reads them, or they only allow for a less exact result than it gives.
+  constexpr std::string_view kKnown[] = {"aggregate_to_topk",
+                                         "diag",
+                                         "is_fallback",
+                                         "is_stable",
+                                         "k",
+                                         "largest",
+                                         "recall_target",
+                                         "reduction_dim",
+                                         "reduction_input_size_override",
+                                         "side",
+                                         "top_k",
+                                         "trans_x",
+                                         "uplo"};
+  for (const auto& [dictionary, index] : attribute_indices(code, op)) {
+    if (!contains(kDictionaries, dictionary)) continue;
+    for (const auto& entry : dictionary_entries(code, index)) {
+      if (!contains(kKnown, entry.first)) return std::string(entry.first);
+    }
+  }
+  return std::nullopt;
 }
 
 std::string_view name_at(const Bytecode& code, uint64_t location) {

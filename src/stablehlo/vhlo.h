@@ -20,6 +20,8 @@ size_t first_leaf_of_element(const Bytecode& code, ValueId tuple, int64_t index)
 /// integers, and small integer tensors other than a constant's `value` are lists. A function's `res_attrs` are the
 /// names that JAX gave its results. Refuses a version of the operator that is not known.
 Attributes attributes_of(const Bytecode& code, const Operation& op);
+/// An option of a custom call or composite that no lowering knows, if it has one.
+std::optional<std::string> unknown_option(const Bytecode& code, const Operation& op);
 
 /// The name that a location carries, or an empty string.
 std::string_view name_at(const Bytecode& code, uint64_t location);

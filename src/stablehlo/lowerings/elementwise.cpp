@@ -1,5 +1,6 @@
 // Arithmetic, comparisons and conversions.
 #include <cmath>
+#include <numbers>
 
 #include "stablehlo/lowerings/common.h"
 #include "stablehlo/lowerings/gelu.h"
@@ -230,19 +231,40 @@ Values fourier_transform(Builder& b, const SourceOp& op) {
                             {"Treal", from_real ? inputs[0].dtype() : result_dtype(op)}})};
 }
 
+Values power_of_two(Builder& b, const SourceOp& op) { return {b.pow(2, op.input(0))}; }
+
+// It is exact for powers of two, where programs round it down.
+Values binary_logarithm(Builder& b, const SourceOp& op) {
+  const Value x = op.input(0);
+  const Value near = b.mul(b.log(x), std::numbers::log2e);
+  const Value whole = b.op("Round", {near});
+  return {b.where(b.equal(b.pow(2, whole), x), whole, near)};
+}
+
+// The wider type holds the product exactly.
+Values fused_multiply_add(Builder& b, const SourceOp& op) {
+  const DType dtype = op.input(0).dtype();
+  if (!is_float(dtype) || dtype == DType::kF64)
+    refuse("ONNX has no wider type for the product of two {}", name_of(dtype));
+  const auto wide = [&](size_t i) { return b.cast(op.input(i), dtype == DType::kF32 ? DType::kF64 : DType::kF32); };
+  return {b.cast(b.add(b.mul(wide(0), wide(1)), wide(2)), dtype)};
+}
+
 }  // namespace
 
 LoweringTable elementwise_lowerings() {
   LoweringTable table = {
-      {"abs", absolute},          {"add", add},
-      {"cbrt", cube_root},        {"clamp", clamp},
-      {"compare", compare},       {"complex", complex_part},
-      {"convert", convert},       {"divide", divide},
-      {"fft", fourier_transform}, {"imag", complex_part},
-      {"maximum", maximum},       {"minimum", minimum},
-      {"multiply", multiply},     {"real", complex_part},
-      {"remainder", remainder},   {"round_nearest_afz", round_away_from_zero},
-      {"select", select},         {"power", power},
+      {"abs", absolute},           {"add", add},
+      {"cbrt", cube_root},         {"clamp", clamp},
+      {"compare", compare},        {"complex", complex_part},
+      {"convert", convert},        {"divide", divide},
+      {"fft", fourier_transform},  {"imag", complex_part},
+      {"maximum", maximum},        {"minimum", minimum},
+      {"multiply", multiply},      {"real", complex_part},
+      {"remainder", remainder},    {"round_nearest_afz", round_away_from_zero},
+      {"select", select},          {"power", power},
+      {"exp2", power_of_two},      {"log2", binary_logarithm},
+      {"fma", fused_multiply_add},
   };
   for (const auto& entry : tensorflow_names()) table.emplace(entry.first, shared_with_tensorflow);
   return table;
