@@ -66,12 +66,10 @@ def count_nodes(path: Path) -> int:
     return count(onnx.load(path, load_external_data=False).graph)
 
 
-def open_session(path: Path, exact: bool = True) -> onnxruntime.InferenceSession:
-    """By default the runtime runs int8 as uint8, where products saturate without VNNI. `exact` prevents that."""
+def open_session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    options.add_session_config_entry("session.qdqisint8allowed", str(int(exact)))
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
@@ -81,7 +79,7 @@ def run(session: onnxruntime.InferenceSession, inputs: Sequence[Any]) -> Any:
 
 def latencies_ms(paths: Sequence[Path], inputs: Sequence[Any], runs: int = 30) -> list[float]:
     """The median processor time of a run on one thread. The models take turns, so that load affects them alike."""
-    sessions = [open_session(path, exact=False) for path in paths]
+    sessions = [open_session(path) for path in paths]
     times: list[list[float]] = [[] for _ in sessions]
     for _ in range(runs + 1):
         for session, own in zip(sessions, times, strict=True):

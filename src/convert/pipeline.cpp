@@ -16,6 +16,7 @@
 #include "passes/ends.h"
 #include "passes/half_precision.h"
 #include "passes/legalise/compilers.h"
+#include "passes/legalise/exact_quantization.h"
 #include "passes/legalise/legalise.h"
 #include "passes/lists.h"
 #include "passes/loops.h"
@@ -134,6 +135,7 @@ LegalModel transform(Model source, const std::string& source_name, const Options
     steps.finished("optimise", model);
   }
 
+  if (options.target == Engine::kOnnxRuntime) model = without_inexact_fusions(with_unsigned_levels(std::move(model)));
   LegalModel legal = legalise_at_some_opset(model, source_name, options);
   check_ends(legal.model);
   steps.finished("legalise", legal.model);

@@ -51,7 +51,6 @@ class Converted:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.qdqisint8allowed", "1")  # As uint8, products saturate on AVX2.
         self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self.ops = count_ops(self.model.graph)
         self.inputs = [value.name for value in self.model.graph.input]
