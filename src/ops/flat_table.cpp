@@ -28,6 +28,15 @@ flexbuffers::Reference flex_root(const Bytes& buffer) {
   return flexbuffers::GetRoot(start_of(buffer), buffer.size());
 }
 
+Attribute attribute_from(const flexbuffers::Reference& value) {
+  constexpr size_t kLongestText = 256;
+  if (value.IsFloat()) return value.AsDouble();
+  if (value.IsIntOrUint() || value.IsBool()) return value.AsInt64();
+  if (value.IsString())
+    return std::string_view(value.AsString().c_str(), value.AsString().size()).substr(0, kLongestText);
+  return Ints();
+}
+
 }  // namespace
 
 FlatTable::FlatTable(Bytes file, size_t position) : file_(std::move(file)), position_(position) {
@@ -58,6 +67,17 @@ FlatTable FlatTable::table(int slot) const {
   return field ? FlatTable(file_, follow(field)) : FlatTable();
 }
 
+std::optional<int> FlatTable::first_field_from(int slot) const {
+  if (!position_) return std::nullopt;
+  const auto* table = reinterpret_cast<const flatbuffers::Table*>(start_of(file_) + position_);
+  const size_t vtable_size = flatbuffers::ReadScalar<flatbuffers::voffset_t>(table->GetVTable());
+  constexpr size_t kVtableHeader = 2;
+  for (; (kVtableHeader + slot) * sizeof(flatbuffers::voffset_t) < vtable_size; ++slot) {
+    if (find(slot)) return slot;
+  }
+  return std::nullopt;
+}
+
 Bytes FlatTable::bytes(int slot, size_t element_size) const {
   const size_t field = find(slot);
   if (!field) return {};
@@ -86,13 +106,12 @@ Bytes FlatTable::text_item(int slot, int64_t index) const {
   return file_.slice(start + sizeof(uint32_t), file_.load<uint32_t>(start));
 }
 
-Attributes flex_map_numbers(const Bytes& buffer) {
+Attributes flex_map_entries(const Bytes& buffer) {
   const flexbuffers::Map map = flex_root(buffer).AsMap();
   Attributes attrs;
   for (size_t i = 0; i < map.size(); ++i) {
     const flexbuffers::Reference value = map.Values()[i];
-    if (value.IsFloat()) attrs.set(map.Keys()[i].AsKey(), value.AsDouble());
-    if (value.IsIntOrUint() || value.IsBool()) attrs.set(map.Keys()[i].AsKey(), value.AsInt64());
+    attrs.set(map.Keys()[i].AsKey(), attribute_from(value));
   }
   return attrs;
 }

@@ -22,6 +22,8 @@ class FlatTable {
   }
   bool flag(int slot) const { return scalar<uint8_t>(slot) != 0; }
   FlatTable table(int slot) const;
+  /// The first field that is present, from `slot` on.
+  std::optional<int> first_field_from(int slot) const;
 
   /// An absent vector is empty.
   Bytes bytes(int slot, size_t element_size = 1) const;
@@ -45,8 +47,8 @@ class FlatTable {
   size_t position_ = 0;
 };
 
-/// The numbers and booleans of a FlexBuffers map.
-Attributes flex_map_numbers(const Bytes& buffer);
+/// The numbers, booleans and strings of a FlexBuffers map. Any other entry is an empty list.
+Attributes flex_map_entries(const Bytes& buffer);
 /// A string in a FlexBuffers vector.
 Bytes flex_vector_string(const Bytes& buffer, size_t index);
 

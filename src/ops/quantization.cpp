@@ -31,17 +31,30 @@ Value linear_op(Builder& b, std::string_view op, Value x, const Quantization& qu
 // Gives `compute` the operand, scale and zero point in shapes that broadcast.
 Value with_parameters(Builder& b, Value x, const Quantization& quantization,
                       const std::function<Value(Value, Value, Value)>& compute) {
-  Ints dims = quantization.scale.dims();
-  Value operand = x;
-  if (quantization.block_size) {
-    operand = b.reshape(x, to_dims(concatenated(dims, {quantization.block_size})));
-    dims.push_back(1);
-  } else if (!quantization.is_per_tensor()) {
-    dims.resize(x.rank() - normalize_axis(quantization.axis, x.rank()), 1);
+  const Value scale = b.constant(quantization.scale);
+  const Value zero_point = b.constant(converted(quantization.zero_point, DType::kF32));
+  if (quantization.is_per_tensor()) return compute(x, scale, zero_point);
+  const int64_t axis = normalize_axis(quantization.axis, x.rank());
+  const int64_t block = quantization.block_size;
+  if (!block) {
+    const Ints later_axes = axis_range(1, x.rank() - axis);
+    return compute(x, b.unsqueeze(scale, later_axes), b.unsqueeze(zero_point, later_axes));
   }
-  const Value result = compute(operand, b.constant(quantization.scale.reshaped(dims)),
-                               b.constant(converted(quantization.zero_point, DType::kF32).reshaped(dims)));
-  return quantization.block_size ? b.reshape(result, x.shape()) : result;
+  if (x.dim(axis) != scale.dim(axis) * block) {
+    const Value blocks = b.div(b.iota(x.dim(axis)), block);
+    return compute(x, b.gather(scale, blocks, axis), b.gather(zero_point, blocks, axis));
+  }
+  Dims in_blocks = scale.shape();
+  in_blocks.insert(in_blocks.begin() + axis + 1, block);
+  const Value result =
+      compute(b.reshape(x, in_blocks), b.unsqueeze(scale, {axis + 1}), b.unsqueeze(zero_point, {axis + 1}));
+  return b.reshape(result, x.shape());
+}
+
+Value scaled_levels(Builder& b, Value levels, const Quantization& quantization) {
+  return with_parameters(b, levels, quantization, [&](Value level, Value scale, Value zero_point) {
+    return b.mul(zero_point.uniform() == 0 ? level : b.sub(level, zero_point), scale);
+  });
 }
 
 // ONNX Runtime rounds a float bias between quantized activations to int32 steps, where that of a 16-bit layer can
@@ -65,9 +78,13 @@ Tensor in_whole_bytes(const Tensor& tensor) {
   return tensor.reinterpreted(is_unsigned(tensor.dtype()) ? DType::kU8 : DType::kI8);
 }
 
+Quantization Quantization::whole_numbers() {
+  return {Tensor::from_floats(DType::kF32, {}, {1}), Tensor::zeros(DType::kI64, {})};
+}
+
 bool Quantization::operator==(const Quantization& other) const {
-  return scale.same_as(other.scale) && zero_point.ints() == other.zero_point.ints() && block_size == other.block_size &&
-         (is_per_tensor() || axis == other.axis);
+  return scale.same_as(other.scale) && zero_point.floats() == other.zero_point.floats() &&
+         block_size == other.block_size && (is_per_tensor() || axis == other.axis);
 }
 
 double Quantization::real(int64_t integer) const {
@@ -98,9 +115,9 @@ std::optional<Quantization> quantization_of(const Call& call) {
   if (scale->count() == 1) return Quantization{scale->reshaped({}), zero_point.reshaped({})};
   if (!x.has_rank()) return std::nullopt;
   const int64_t axis = normalize_axis(call.attrs.integer("axis", 1), x.rank());
-  Dims covered = to_dims(scale->dims());
-  if (block) covered.back() = covered.back() * block;
-  const bool fits = block ? axis == x.rank() - 1 && covered == x.shape() : covered == Dims{x.dim(axis)};
+  Dims groups = block ? x.shape() : Dims{x.dim(axis)};
+  if (block > 0) groups[axis] = ceil_div(groups[axis], block);
+  const bool fits = block >= 0 && groups == to_dims(scale->dims());
   return fits ? std::optional(Quantization{*scale, zero_point, axis, block}) : std::nullopt;
 }
 
@@ -124,6 +141,10 @@ Value quantize(Builder& b, Value x, const Quantization& quantization, DType dtyp
 }
 
 Value dequantize(Builder& b, Value x, const Quantization& quantization) {
+  if (is_float(quantization.zero_point.dtype())) {
+    // Only DequantizeLinear reads levels of less than a byte.
+    return scaled_levels(b, dequantize(b, x, Quantization::whole_numbers()), quantization);
+  }
   const bool is_symmetric = quantization.zero_point.uniform() == 0;
   if (x.dtype() == DType::kI64 && is_symmetric && x.constant() && x.rank() == 1 && !quantization.block_size) {
     return dequantize_int64(b, *x.constant(), quantization);
@@ -145,10 +166,7 @@ Value quantize_by_arithmetic(Builder& b, Value x, const Quantization& quantizati
 
 Value dequantize_by_arithmetic(Builder& b, Value x, const Quantization& quantization) {
   if (x.constant()) x = b.constant(in_whole_bytes(*x.constant()));
-  return with_parameters(b, x, quantization, [&](Value integers, Value scale, Value zero_point) {
-    const Value level = b.cast(integers, DType::kF32);
-    return b.mul(zero_point.uniform() == 0 ? level : b.sub(level, zero_point), scale);
-  });
+  return scaled_levels(b, b.cast(x, DType::kF32), quantization);
 }
 
 Value saturate(Builder& b, Value x, const Quantization& quantization, DType dtype) {
@@ -160,8 +178,19 @@ Value saturate(Builder& b, Value x, const Quantization& quantization, DType dtyp
 }
 
 Tensor dequantized(const Tensor& tensor, const Quantization& quantization) {
-  int64_t run = quantization.block_size;
-  if (!run) run = quantization.is_per_tensor() ? tensor.count() : row_major_strides(tensor.dims())[quantization.axis];
+  const int64_t stride =
+      quantization.is_per_tensor() ? tensor.count() : row_major_strides(tensor.dims())[quantization.axis];
+  const int64_t length = quantization.is_per_tensor() ? 1 : tensor.dims()[quantization.axis];
+  const int64_t block = quantization.block_size;
+  const auto group_of = [=](int64_t position) {
+    const int64_t along = position / stride % length;
+    if (!block) return along;
+    return (position / stride / length * ((length + block - 1) / block) + along / block) * stride + position % stride;
+  };
+  const auto left_in_group = [=](int64_t position) -> int64_t {
+    if (!block) return stride - position % stride;
+    return stride > 1 ? 1 : std::min(block - position % length % block, length - position % length);
+  };
   const Tensor levels = converted(in_whole_bytes(tensor), DType::kF32);
   const Bytes scales = quantization.scale.bytes();
   const Bytes zero_points = converted(quantization.zero_point, DType::kF32).bytes();
@@ -169,11 +198,10 @@ Tensor dequantized(const Tensor& tensor, const Quantization& quantization) {
     std::vector<float> values(count);
     levels.read(first, count, reinterpret_cast<char*>(values.data()));
     for (int64_t i = 0; i < count;) {
-      const int64_t group = (first + i) / run;
-      const size_t offset = group * sizeof(float) % scales.size();
+      const size_t offset = group_of(first + i) * sizeof(float);
       const auto scale = scales.load<float>(offset);
       const auto zero_point = zero_points.load<float>(offset);
-      for (const int64_t end = std::min(count, (group + 1) * run - first); i < end; ++i) {
+      for (const int64_t end = std::min(count, i + left_in_group(first + i)); i < end; ++i) {
         values[i] = (values[i] - zero_point) * scale;
       }
     }

@@ -7,13 +7,16 @@ namespace tensorferry {
 
 /// real = (integer - zero_point) * scale
 struct Quantization {
-  /// float32: a scalar, a vector along `axis`, or one for each run of `block_size` elements along the last axis.
+  /// float32: a scalar, a vector along `axis`, or one for each run of `block_size` elements along `axis`, of which
+  /// the last may be shorter.
   Tensor scale;
-  /// Integers, in the shape of the scale.
+  /// In the shape of the scale. Integers, or float32 if any is no level of the quantized type.
   Tensor zero_point;
   int64_t axis = 0;
   int64_t block_size = 0;
 
+  /// Each integer stands for itself.
+  static Quantization whole_numbers();
   bool is_per_tensor() const { return scale.rank() == 0; }
   bool operator==(const Quantization& other) const;
   /// The real value of an integer. For a per-tensor quantization only.

@@ -10,6 +10,7 @@ Attributes attributes_of(const RecurrentLayer& layer, const Dim& units) {
   Attributes attrs = {{"hidden_size", units.value()}};
   if (layer.reset_after) attrs.set("linear_before_reset", 1);
   if (layer.reverse) attrs.set("direction", "reverse");
+  if (layer.cell_limit > 0) attrs.set(kCellLimit, layer.cell_limit);
   Strings names;
   Floats alphas;
   Floats betas;

@@ -40,7 +40,13 @@ struct RecurrentLayer {
   Value initial_c;
   /// [batch], from 0 to the number of steps, or null. Beyond its length a row keeps its state and gives zeros.
   Value lengths;
+  /// A bound on an LSTM's cell state at each step, or 0. Only for the usual activations, no peepholes and no lengths,
+  /// and for a known number of steps that is within the bound.
+  double cell_limit = 0;
 };
+
+/// The attribute that carries RecurrentLayer::cell_limit to the legaliser.
+inline constexpr std::string_view kCellLimit = "core.cell_limit";
 
 struct RecurrentOutputs {
   /// [steps, batch, units]

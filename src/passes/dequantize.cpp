@@ -6,6 +6,19 @@
 namespace tensorferry {
 namespace {
 
+// Where ties matter, the source node rounds by arithmetic between its clamp and its QuantizeLinear.
+Value before_rounding(const Node& quantizer) {
+  constexpr std::string_view kRoundingOps[] = {"Add", "Div", "Floor", "Mul", "Sub"};
+  Value x = quantizer.input(0);
+  bool has_floor = false;
+  for (const Node* node = x.producer(); node && node->origin == quantizer.origin && contains(kRoundingOps, node->op);
+       node = x.producer()) {
+    has_floor |= node->op == "Floor";
+    x = node->input(0);
+  }
+  return has_floor ? x : Value();
+}
+
 std::optional<Values> without_rounding(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
   if (node.op != "DequantizeLinear" || node.output().dtype() != DType::kF32) return std::nullopt;
   Builder& b = rebuilder.builder();
@@ -17,6 +30,7 @@ std::optional<Values> without_rounding(Rebuilder& rebuilder, const Node& node, c
   if (!rounding || rounding->input(0).dtype() != DType::kF32 || quantization_of(call_of(*rounding)) != quantization) {
     return std::nullopt;
   }
+  if (const Value clamped = before_rounding(*rounding)) return Values{clamped};
   return Values{saturate(b, rounding->input(0), *quantization, x.dtype())};
 }
 

@@ -1,6 +1,7 @@
 // Operators that compute. Quantization is dealt with here, once: operands are dequantized and results quantized, so a
 // lowering sees real numbers, and ONNX Runtime finds the patterns that it fuses into integer kernels.
 #include "ops/elementwise_kernels.h"
+#include "tflite/dynamic_range.h"
 #include "tflite/list_writes.h"
 #include "tflite/subgraph_reader.h"
 
@@ -30,6 +31,12 @@ std::optional<BiasedOperands> biased_operands(const Operator& op) {
   if (op.name == "TRANSPOSE_CONV") return BiasedOperands{2, 1, 3};
   if (is_among(op, {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"})) return BiasedOperands{0, 1, 2};
   return std::nullopt;
+}
+
+// In an LSTM, the weights of the forget gate stand for all, since the input gate may be omitted.
+std::optional<BiasedOperands> layer_operands(const Operator& op) {
+  if (op.name.ends_with("LSTM")) return BiasedOperands{0, 2};
+  return is_recurrent(op) || op.name == "BATCH_MATMUL" ? BiasedOperands{0, 1} : biased_operands(op);
 }
 
 // TFLite applies such an activation by narrowing the range of the result's integers.
@@ -77,6 +84,25 @@ bool SubgraphReader::has_old_weights_at(const Operator& op, size_t position) {
          (is_recurrent(op) || is_among(op, {"CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"}));
 }
 
+// --dequantize asks for no rounding. Under --fp16 the steps of 8 bits would overflow.
+void SubgraphReader::set_input_rounding(const Operator& op, Attributes& attrs) {
+  const auto operands = layer_operands(op);
+  if (!operands) return;
+  if (op.inputs.size() <= std::max(operands->data, operands->weights)) refuse("it lacks inputs");
+  const int64_t data = op.inputs[operands->data];
+  const int64_t weights = op.inputs[operands->weights];
+  if (data == -1 || weights == -1) refuse("it omits its input or its weights");
+  const auto rounding = input_rounding_of(op, tensor(data), tensor(weights));
+  if (!rounding) return;
+  if (!context_.dequantize && (!context_.fp16 || rounding == InputRounding::kPowersOfTwo)) {
+    attrs.set("input_rounding", static_cast<int>(*rounding));
+  }
+  // Unlike all other kernels of layers, this one applies an activation that is no clamp.
+  if (op.name == "FULLY_CONNECTED" && attrs.integer("activation") > static_cast<int>(Activation::kRelu6)) {
+    attrs.set("full_activation", attrs.integer("activation"));
+  }
+}
+
 Value SubgraphReader::to_real(Value integers, const Quantization& quantization) {
   if (context_.dequantize && integers.constant())
     return graph_.model().constant(dequantized(*integers.constant(), quantization));
@@ -90,6 +116,11 @@ Value SubgraphReader::real_input(const Operator& op, size_t position) {
     Quantization symmetric = *tensor(index).quantization;
     symmetric.zero_point = Tensor::zeros(DType::kI64, symmetric.scale.dims());
     return to_real(graph_.model().constant(tensor(index).data->reinterpreted(DType::kI8)), symmetric);
+  }
+  if (position == 1 && has_centred_weights(op)) {
+    Quantization centred = *tensor(index).quantization;
+    centred.zero_point = Tensor::splat(Tensor::from_floats(DType::kF32, {}, {-0.5}), centred.scale.dims());
+    return to_real(graph_.model().constant(*tensor(index).data), centred);
   }
   const Value value = value_of(index);
   if (!value || is_made_float(index)) return value;
@@ -113,6 +144,7 @@ void SubgraphReader::read_computation(const Operator& op) {
   if (op.outputs.empty() || op.outputs[0] == -1) throw Unsupported();
   const bool on_integers = works_on_integers(op);
   Attributes attrs = op.attrs;
+  set_input_rounding(op, attrs);
   Values inputs;
   Ints results = op.outputs;
   Ints updated;

@@ -30,6 +30,7 @@ Values lower_node(Builder& b, const SourceOp& op) {
   Values results = all_lowerings().at(op.op)(b, op);
   results.resize(op.outputs);
   if (op.attrs.has("activation")) results[0] = clamp_to_activation(b, results[0], op.attrs.integer("activation"));
+  if (op.attrs.has("full_activation")) results[0] = activate(b, results[0], op.attrs.integer("full_activation"));
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i]) results[i] = as_declared(b, results[i], op.node().output(i).type());
   }

@@ -1,6 +1,6 @@
 // TFLite's builtin and custom operators.
 //
-// A node "tfl.NAME" has the builtin's inputs, as real numbers, and the attributes that operators.cpp lists. A recurrent
+// A node "tfl.NAME" has the builtin's inputs, as real numbers, and the attributes that options.cpp lists. A recurrent
 // one has a further output for each input in its attribute "updated_inputs". A node "tfl.custom.NAME" has its bytes in
 // the attribute "options". Names in lower case are the reader's own.
 #pragma once

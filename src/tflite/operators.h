@@ -15,11 +15,15 @@ struct Operator {
   /// Indices of tensors; -1 is an omitted one.
   Ints inputs;
   Ints outputs;
+  /// Why the operator cannot be converted, if the file alone shows that.
+  std::string obstacle;
 };
 
 /// The values of the attribute "activation".
 enum class Activation : uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh, kSignBit };
 
 Operator read_operator(const FlatTable& model, const FlatTable& op);
+/// Refuses options with a field or a value that is not known.
+Attributes read_options(const FlatTable& op, std::string_view builtin);
 
 }  // namespace tensorferry::tflite

@@ -26,8 +26,9 @@ int64_t choose_subgraph(const FlatTable& root, const Options& options, Model& mo
   const Strings keys = signature_keys(root);
   const auto found = std::find(keys.begin(), keys.end(), options.signature.value_or("serving_default"));
   if (found != keys.end()) {
-    return root.item(slot::model::kSignatures, found - keys.begin(), "signature")
-        .scalar<uint32_t>(slot::signature::kSubgraph);
+    const FlatTable signature = root.item(slot::model::kSignatures, found - keys.begin(), "signature");
+    require_known_fields(signature, "SignatureDef", slot::signature::kEnd);
+    return signature.scalar<uint32_t>(slot::signature::kSubgraph);
   }
   if (options.signature) {
     fail("it has no signature {}; it has {}", quote(*options.signature), keys.empty() ? "none" : quote_all(keys));
@@ -57,10 +58,12 @@ Strings list_signatures(const std::string& file, const Options&) {
 }
 
 Model read_model(const std::string& file, const Options& options) {
-  ReadingContext context{.root = FlatTable::root(open_model_file(file)), .dequantize = options.dequantize};
+  ReadingContext context{
+      .root = FlatTable::root(open_model_file(file)), .dequantize = options.dequantize, .fp16 = options.fp16};
   if (const auto version = context.root.scalar<uint32_t>(slot::model::kVersion); version != kSchemaVersion) {
     fail("its schema has version {}, and only version {} is known", version, kSchemaVersion);
   }
+  require_known_fields(context.root, "Model", slot::model::kEnd);
   Model model;
   const int64_t subgraph = choose_subgraph(context.root, options, model);
   check_expansion(context.root, subgraph);

@@ -14,6 +14,7 @@ struct Level {
 };
 
 std::vector<Level> read_levels(const FlatTable& sparsity, Ints sizes) {
+  require_known_fields(sparsity, "SparsityParameters", slot::sparsity::kEnd);
   const Ints order = sparsity.int32s(slot::sparsity::kTraversalOrder);
   const Ints blocked_axes = sparsity.int32s(slot::sparsity::kBlockMap);
   const size_t rank = sizes.size();
@@ -33,6 +34,7 @@ std::vector<Level> read_levels(const FlatTable& sparsity, Ints sizes) {
   }
   std::vector<Level> levels;
   for (const int64_t axis : order) levels.push_back({level(std::ssize(levels)), sizes[axis], strides[axis]});
+  for (const Level& each : levels) require_known_fields(each.table, "DimensionMetadata", slot::level::kEnd);
   return levels;
 }
 
@@ -41,7 +43,9 @@ Ints read_index_vector(const FlatTable& level, int type_slot) {
   constexpr DType kTypes[] = {DType::kI32, DType::kU16, DType::kU8};
   const size_t type = level.scalar<uint8_t>(type_slot);
   if (type < 1 || type > std::size(kTypes)) fail("its sparse indices have the unknown type {}", type);
-  return level.table(type_slot + 1).vector(0, kTypes[type - 1]).ints();
+  const FlatTable indices = level.table(type_slot + 1);
+  require_known_fields(indices, "SparseIndexVector", 1);
+  return indices.vector(0, kTypes[type - 1]).ints();
 }
 
 Ints dense_children(const Ints& parents, const Level& level, int64_t most) {

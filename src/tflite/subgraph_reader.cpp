@@ -10,7 +10,9 @@ SubgraphReader::SubgraphReader(ReadingContext& context, int64_t index, Graph& gr
     : context_(context),
       index_(index),
       table_(context.root.item(slot::model::kSubgraphs, index, "subgraph")),
-      graph_(graph) {}
+      graph_(graph) {
+  require_known_fields(table_, "SubGraph", slot::subgraph::kEnd);
+}
 
 const TensorInfo& SubgraphReader::tensor(int64_t index) {
   if (const auto found = tensors_.find(index); found != tensors_.end()) return found->second;
@@ -115,6 +117,7 @@ Values SubgraphReader::read(const Values& arguments) {
 }
 
 void SubgraphReader::read_node(const Operator& op) {
+  if (!op.obstacle.empty()) throw Refusal(op.obstacle);
   if (op.is_custom && op.name.starts_with("Flex")) return read_flex(op);
   if (op.is_custom) return read_computation(op);
   if (op.name == "IF") return read_if(op);

@@ -15,6 +15,7 @@ namespace tensorferry::tflite {
 struct ReadingContext {
   FlatTable root;
   bool dequantize = false;
+  bool fp16 = false;
   /// The sum of TensorInfo::copied_bytes.
   int64_t copied_bytes = 0;
   /// The names of the variables that stand for variable tensors, by subgraph and tensor.
@@ -60,6 +61,7 @@ class SubgraphReader {
   bool works_on_integers(const Operator& op);
   std::optional<Quantization> input_quantization(const Operator& op, size_t position);
   bool has_old_weights_at(const Operator& op, size_t position);
+  void set_input_rounding(const Operator& op, Attributes& attrs);
   Value to_real(Value integers, const Quantization& quantization);
   Value real_input(const Operator& op, size_t position);
   Value stored_result(const Operator& op, int64_t index, Value real);

@@ -17,7 +17,7 @@ DType dtype_of(const FlatTable& tensor) {
                                   kC64, kI8,  kF64,  kC128, kU64, kUndefined, kUndefined, kU32,
                                   kU16, kI4,  kBF16, kI2,   kU4,  kF8E4M3FN,  kF8E5M2};
   const auto number = tensor.scalar<uint8_t>(slot::tensor::kType);
-  if (number >= kDTypes.size()) refuse("has the unknown element type {}", number);
+  if (number >= kDTypes.size()) refuse("its element type {} is not known", number);
   return kDTypes[number];
 }
 
@@ -37,10 +37,11 @@ std::optional<Dims> declared_shape(const FlatTable& tensor) {
 }
 
 Bytes buffer_of(const FlatTable& model, const FlatTable& tensor) {
-  if (tensor.scalar<uint32_t>(slot::tensor::kExternalBuffer) != 0) refuse("has its data in another file");
+  if (tensor.scalar<uint32_t>(slot::tensor::kExternalBuffer) != 0) refuse("its data is in another file");
   const auto index = tensor.scalar<uint32_t>(slot::tensor::kBuffer);
   if (index == 0) return {};
   const FlatTable buffer = model.item(slot::model::kBuffers, index, "buffer");
+  require_known_fields(buffer, "Buffer", slot::buffer::kEnd);
   const auto offset = buffer.scalar<uint64_t>(slot::buffer::kOffset);
   if (offset <= 1) return buffer.bytes(slot::buffer::kData);
   return model.file().slice(offset, buffer.scalar<uint64_t>(slot::buffer::kSize));
@@ -86,40 +87,30 @@ std::optional<Tensor> read_data(const FlatTable& model, const FlatTable& tensor)
   const Bytes bytes = buffer_of(model, tensor);
   if (bytes.empty()) return std::nullopt;
   const DType dtype = dtype_of(tensor);
-  if (dtype == DType::kUndefined) refuse("is a constant resource or variant");
+  if (dtype == DType::kUndefined) refuse("it is a constant resource or variant");
   const Ints dims = shape_of(tensor, slot::tensor::kShape);
   const FlatTable sparsity = tensor.table(slot::tensor::kSparsity);
   if (!sparsity) return read_dense(dtype, dims, bytes);
-  if (dtype == DType::kString) refuse("holds sparse strings");
+  if (dtype == DType::kString) refuse("it holds sparse strings");
   const int64_t width = is_integer(dtype) ? bit_width(dtype) : 8 * byte_size(dtype);
   return densified(read_dense(dtype, {std::ssize(bytes.view()) * 8 / width}, bytes), dims, sparsity);
 }
 
-// Runs of elements along the last axis share a scale, and the scales are a tensor of their own.
-Quantization read_blockwise(const FlatTable& model, const FlatTable& subgraph, const FlatTable& details, Ints dims) {
-  const int64_t block = details.scalar<int32_t>(slot::blockwise::kBlockSize);
-  if (dims.empty() || block < 1 || dims.back() % block != 0) fail("its blocks of {} do not fit its shape", block);
-  dims.back() /= block;
-  const auto parameter = [&](int field, DType dtype) {
-    const auto data =
-        read_data(model, subgraph.item(slot::subgraph::kTensors, details.scalar<int32_t>(field), "tensor"));
-    if (!data || data->count() != element_count(dims) || !is_computable(data->dtype())) {
-      refuse("has block parameters that do not fit its shape");
-    }
-    return converted(data->reshaped(dims), dtype);
-  };
-  const bool has_zero_points = details.scalar<int32_t>(slot::blockwise::kZeroPoints) >= 0;
-  return {parameter(slot::blockwise::kScales, DType::kF32),
-          has_zero_points ? parameter(slot::blockwise::kZeroPoints, DType::kI64) : Tensor::zeros(DType::kI64, dims),
-          std::ssize(dims) - 1, block};
+FlatTable blockwise_details(const FlatTable& quantization) {
+  constexpr int kBlockwise = 2;
+  const bool is_blockwise = quantization.scalar<uint8_t>(slot::quantization::kDetailsType) == kBlockwise;
+  return is_blockwise ? quantization.table(slot::quantization::kDetails) : FlatTable();
 }
 
 std::optional<Quantization> read_quantization(const FlatTable& model, const FlatTable& subgraph, const FlatTable& table,
-                                              const Ints& dims) {
-  constexpr int kBlockwise = 2;
-  const int details = table.scalar<uint8_t>(slot::quantization::kDetailsType);
-  if (details == kBlockwise) return read_blockwise(model, subgraph, table.table(slot::quantization::kDetails), dims);
-  if (details != 0) refuse("has a custom or multi-axis quantization");
+                                              const Ints& dims, DType dtype) {
+  require_known_fields(table, "QuantizationParameters", slot::quantization::kEnd);
+  if (const FlatTable blocks = blockwise_details(table)) {
+    return read_blockwise(blocks, dims, dtype, [&](int64_t index) {
+      return read_data(model, subgraph.item(slot::subgraph::kTensors, index, "tensor"));
+    });
+  }
+  if (table.flag(slot::quantization::kDetailsType)) refuse("its quantization is custom or multi-axis");
   const Tensor scale = table.vector(slot::quantization::kScale, DType::kF32);
   if (scale.count() == 0 || scale.uniform() == 0) return std::nullopt;
   Tensor zero_point = table.vector(slot::quantization::kZeroPoint, DType::kI64);
@@ -150,14 +141,16 @@ TensorInfo read_tensor(const FlatTable& model, const FlatTable& subgraph, int64_
   try {
     info.type = Type::tensor(dtype_of(tensor), declared_shape(tensor));
     info.allocated_shape = shape_of(tensor, slot::tensor::kShape);
+    require_known_fields(tensor, "Tensor", slot::tensor::kEnd);
     if (!info.is_variable) info.data = read_data(model, tensor);
     info.copied_bytes += unstored_bytes(model, tensor, info);
     if (is_integer(info.type.dtype)) {
-      info.quantization =
-          read_quantization(model, subgraph, tensor.table(slot::tensor::kQuantization), info.allocated_shape);
+      const FlatTable parameters = tensor.table(slot::tensor::kQuantization);
+      info.quantization = read_quantization(model, subgraph, parameters, info.allocated_shape, info.type.dtype);
+      info.has_block_shape = blockwise_details(parameters).count(slot::blockwise::kBlockShape) > 0;
     }
   } catch (const Refusal& refusal) {
-    info.obstacle = fmt::format("the tensor {}", refusal.what());
+    info.obstacle = fmt::format("the tensor {} cannot be read: {}", quote(info.name), refusal.what());
   } catch (const Error& error) {
     fail("the tensor {} is invalid: {}", quote(info.name), error.what());
   }

@@ -14,6 +14,8 @@ struct TensorInfo {
   /// The shape that the tensor has until an input is resized.
   Ints allocated_shape;
   std::optional<Quantization> quantization;
+  /// Whether its blocks are given in the later of two forms, which has kernels of its own.
+  bool has_block_shape = false;
   /// Set for constants.
   std::optional<Tensor> data;
   bool is_variable = false;
@@ -24,6 +26,10 @@ struct TensorInfo {
 };
 
 TensorInfo read_tensor(const FlatTable& model, const FlatTable& subgraph, int64_t index);
+
+/// The quantization in a table BlockwiseQuantization. `constant_at` gives the data of the tensor with an index.
+Quantization read_blockwise(const FlatTable& details, const Ints& dims, DType dtype,
+                            const std::function<std::optional<Tensor>(int64_t)>& constant_at);
 
 /// The dense form of a sparse tensor, of which `stored` is the vector of stored values.
 Tensor densified(const Tensor& stored, const Ints& dims, const FlatTable& sparsity);

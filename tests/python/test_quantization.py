@@ -7,7 +7,20 @@ import pytest
 import tensorflow as tf
 from harness import assert_same
 from tf_models import check_graph, spec_of
-from tflite_models import RELU, RELU6, Subgraph, check, convert_bytes, interpret, interpreter_of, random_floats, table
+from tflite_models import (
+    RELU,
+    RELU6,
+    SAME,
+    VALID,
+    Subgraph,
+    check,
+    convert_bytes,
+    interpret,
+    interpreter_of,
+    packed,
+    random_floats,
+    table,
+)
 
 floats = random_floats(3)
 
@@ -44,7 +57,7 @@ def network(dtype, output_range=6):
     return g
 
 
-@pytest.mark.parametrize("flags", [[], ["--opset", "11"], ["--opset", "21"], ["--opset", "28"]], ids=str)
+@pytest.mark.parametrize("flags", [[], *(["--opset", str(opset)] for opset in (11, 13, 21, 23, 28))], ids=str)
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
 def test_integer_network(tmp_path, dtype, flags):
     model = check(tmp_path, network(dtype), [[levels(dtype, 1, 6, 6, 3)] for _ in range(3)], *flags, steps=2)
@@ -57,7 +70,6 @@ def test_onnx_runtime_finds_its_integer_kernels(tmp_path, dtype, output_range):
     model = check(tmp_path, network(dtype, output_range), [[levels(dtype, 1, 6, 6, 3)]], steps=2)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.add_session_config_entry("session.qdqisint8allowed", "1")
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(model.path, options)
     fused = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
@@ -113,11 +125,6 @@ def test_the_mean_of_an_image_is_a_pool(tmp_path, keep):
     assert check(tmp_path, g, [[levels("int8", 2, 5, 4, 3)]], steps=1).ops["GlobalAveragePool"] == 1
 
 
-def packed(values, bits):
-    fields = (values.astype(np.uint8) & (2**bits - 1)).reshape(-1, 8 // bits)
-    return (fields << np.arange(0, 8, bits)).sum(1).astype(np.uint8).tobytes()
-
-
 @pytest.mark.parametrize("flags", [[], ["--opset", "13"], ["--opset", "28"], ["--dequantize"]], ids=str)
 @pytest.mark.parametrize(("bits", "block"), [(8, 0), (4, 0), (2, 0), (4, 16)])
 def test_weights_alone_are_quantized(tmp_path, bits, block, flags):
@@ -130,7 +137,7 @@ def test_weights_alone_are_quantized(tmp_path, bits, block, flags):
     g.op("FULLY_CONNECTED", [g.input([None, 64]), weights, None], [g.output()], "FullyConnected")
     g.op("EMBEDDING_LOOKUP", [g.input([None], "int32"), weights], [g.output()])
     real = integers * np.repeat(scales.astype(np.float32), block or 64, 1)
-    x, ids = np.sign(floats(3, 64)), np.int32([5, 0, 5])
+    x, ids = np.float32(floats(3, 64) > 0), np.int32([5, 0, 5])  # The rounding of the input leaves these.
     assert_same(convert_bytes(tmp_path, g.pack(), *flags).run(x, ids), [x @ real.T, real[ids]], atol=1e-3)
 
 
@@ -180,6 +187,29 @@ def test_fake_quant(tmp_path, bits, narrow):
 
     converted = check_graph(tmp_path, model, [spec_of(X, [0]), spec_of(LOW), spec_of(HIGH)], [(X, LOW, HIGH)])
     assert converted.ops["QuantizeLinear"] == (2 if bits <= 8 else 0)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-8, 7.9375), (-1, 1), (0, 6), (-0.7, 2.3)])
+def test_fake_quant_at_and_next_to_ties(tmp_path, low, high):
+    def model(x):
+        return [
+            tf.quantization.fake_quant_with_min_max_args(x, low, high),
+            tf.quantization.fake_quant_with_min_max_vars(x, low, high),
+            tf.quantization.fake_quant_with_min_max_vars_per_channel(x, [low] * 2, [high] * 2),
+        ]
+
+    x = np.float32(np.arange(-256, 256).reshape(-1, 2) * (high - low) / 510)
+    check_graph(tmp_path, model, [spec_of(x)], [[x]])
+
+
+@pytest.mark.parametrize("padding", [SAME, VALID])
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", 0), ("int8", -40), ("uint8", 99), ("int16", 0)])
+def test_an_average_pool_rounds_its_ties_as_tflite_does(tmp_path, dtype, zero_point, padding):
+    g, window = Subgraph(), 3 if padding == SAME else 2
+    options = {"filterHeight": window, "filterWidth": window, "strideH": 1, "strideW": 1, "padding": padding}
+    x, y = g.input([1, 8, 8, 4], dtype, 0.037, zero_point), g.output(None, dtype, 0.037, zero_point)
+    g.op("AVERAGE_POOL_2D", [x], [y], "Pool2D", **options)
+    check(tmp_path, g, [[levels(dtype, 1, 8, 8, 4)]])
 
 
 def test_dequantize_flag_leaves_the_clamp_of_a_fake_quant(tmp_path):

@@ -280,3 +280,27 @@ def test_mediapipe_transposed_convolution_is_the_builtin(tmp_path, padding, shap
     )
     wanted = check(tmp_path, builtin, [[x]]).run(x)
     assert_same(convert_bytes(tmp_path, custom.pack()).run(x), wanted)
+
+
+@pytest.mark.parametrize("source", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "uint16", "int32", "uint32", "int64"])
+def test_a_cast_from_floats_saturates(tmp_path, source, dtype):
+    x = np.array([-np.inf, -6e4, -129, -0.9, 1.9, 255.5, 256, 4e4, 2**31, 2**32, 2.0**63, np.inf, np.nan], np.float64)
+    with np.errstate(over="ignore"):
+        x = x.astype(source)
+    g = Subgraph()
+    g.op("CAST", [g.input(x.shape, source)], [g.output(None, dtype)])
+    check(tmp_path, g, [[x]])
+
+
+@pytest.mark.parametrize("sigma", [None, 0, 0.5])
+def test_suppression_drops_a_box_at_the_threshold(tmp_path, sigma):
+    g, boxes = Subgraph(), np.float32([[0, 0, 2, 2], [0, 0, 2, 1], [0, 0, 1, 1], [5, 5, 6, 6]])
+    inputs = [g.input([4, 4]), g.input([4]), np.array(4, np.int32), g.input([]), np.array(0, np.float32)]
+    if sigma is None:
+        g.op("NON_MAX_SUPPRESSION_V4", inputs, [g.output(None, "int32"), g.output(None, "int32")])
+    else:
+        outputs = [g.output(None, "int32"), g.output(), g.output(None, "int32")]
+        g.op("NON_MAX_SUPPRESSION_V5", [*inputs, np.array(sigma, np.float32)], outputs)
+    scores = np.float32([0.9, 0.8, 0.7, 0.6])
+    check(tmp_path, g, [[boxes, scores, np.array(threshold, np.float32)] for threshold in (0.5, 0.25, 0.51, 0, 1)])

@@ -57,6 +57,28 @@ def test_lstm_is_one_node_unless_that_would_differ(tmp_path, time_major, variant
     assert (ops["Loop"], ops["LSTM"]) == (loops, 1 - loops)
 
 
+@pytest.mark.parametrize("flags", [[], ["--opset", "11"]], ids=str)
+@pytest.mark.parametrize("directions", [1, 2])
+def test_state_that_is_fed_back_stays_within_the_cell_limit(tmp_path, directions, flags):
+    """A positive input fills the cells, and a negative one lets them decay to where tanh shows what they held."""
+    g, operands = Subgraph(), []
+    for _ in range(directions):
+        weights, _ = lstm_weights()
+        weights[:4] = [weight / 9 + gain for weight, gain in zip(weights[:4], [3, 3, 3, 0], strict=True)]
+        operands += weights
+    inputs = [g.input([6, BATCH, FEATURES]), *operands, *(state(g, BATCH, UNITS) for _ in range(2 * directions))]
+    options = {"fusedActivationFunction": TANH, "timeMajor": True, "cellClip": 10}
+    if directions == 1:
+        g.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [g.output()], "UnidirectionalSequenceLSTM", **options)
+    else:
+        outputs = [g.output(), g.output()]
+        g.op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs + [None] * 9, outputs, "BidirectionalSequenceLSTM", **options)
+    full = np.ones((6, BATCH, FEATURES), np.float32)
+    fading = full * np.float32([-0.1, -0.1, 1, 1, -0.1, -0.1])[:, None, None]
+    rising_first = full * np.float32([1, 1, 1, -0.1, -0.1, -0.1])[:, None, None]
+    check(tmp_path, g, [[x] for x in (full, full, rising_first, full, full, rising_first[::-1], fading)], *flags)
+
+
 @pytest.mark.parametrize("normalized", [False, True])
 def test_single_lstm_step(tmp_path, normalized):
     g, (weights, _) = Subgraph(), lstm_weights(peephole=True)

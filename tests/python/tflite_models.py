@@ -1,5 +1,7 @@
 """Writes TFLite files operator by operator, and compares their conversions with TFLite's interpreter."""
 
+from unittest import mock
+
 import flatbuffers
 import numpy as np
 import tensorflow as tf
@@ -17,6 +19,23 @@ def table(kind, **fields):
         assert hasattr(made, name), name
         setattr(made, name, value)
     return made
+
+
+def add_field(made, slot, array):
+    """Gives a table a vector in a slot that TensorFlow's schema need not have."""
+    start, pack = f"{type(made).__name__.removesuffix('T')}Start", made.Pack
+
+    def pack_with_field(builder):
+        vector = builder.CreateNumpyVector(array)
+
+        def start_with_field(_):
+            builder.StartObject(64)
+            builder.PrependUOffsetTRelativeSlot(slot, vector, 0)
+
+        with mock.patch.object(schema, start, start_with_field):
+            return pack(builder)
+
+    made.Pack = pack_with_field
 
 
 class Subgraph:
@@ -133,3 +152,8 @@ def check(folder, source, runs, *flags, steps=0, **tolerances):
 def random_floats(seed):
     generator = np.random.default_rng(seed)
     return lambda *shape: generator.uniform(-1, 1, shape).astype(np.float32)
+
+
+def packed(values, bits):
+    fields = (values.astype(np.uint8) & (2**bits - 1)).reshape(-1, 8 // bits)
+    return (fields << np.arange(0, 8, bits)).sum(1).astype(np.uint8).tobytes()

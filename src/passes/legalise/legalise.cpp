@@ -35,9 +35,9 @@ Call respell_or_advise(const Call& call, const Types& results, const Target& tar
 Legalised legalise_call(Builder& b, const Call& call, const Types& results, const Target& target) {
   const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
   if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
-  for (const LegaliseRules* rules :
-       {&older_opset_rules(), &run_time_operand_rules(), &missing_kernel_rules(), &double_precision_rules(),
-        &runtime_fault_rules(), &quantization_rules(), &random_number_rules(), &scatter_rules()}) {
+  for (const LegaliseRules* rules : {&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(),
+                                     &missing_kernel_rules(), &double_precision_rules(), &runtime_fault_rules(),
+                                     &quantization_rules(), &random_number_rules(), &scatter_rules()}) {
     for (auto [rule, end] = rules->equal_range(call.op); rule != end; ++rule) {
       if (auto replacement = rule->second(b, call, results[0], target)) return replacement;
     }

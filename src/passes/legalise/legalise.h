@@ -43,6 +43,7 @@ inline bool varies(Value operand) { return operand && !operand.constant(); }
 /// For operators, attributes and run-time operands that came with later opsets.
 const LegaliseRules& older_opset_rules();
 const LegaliseRules& run_time_operand_rules();
+const LegaliseRules& cell_limit_rules();
 /// For element types that ONNX Runtime has no kernel for, where a wider type does not serve.
 const LegaliseRules& missing_kernel_rules();
 const LegaliseRules& double_precision_rules();

@@ -19,7 +19,7 @@ int first_opset(const Quantization& quantization, DType dtype) {
 Value unfolded_levels(Builder& b, const Tensor& integers) {
   const Value stored = b.constant(in_whole_bytes(integers));
   if (bit_width(stored.dtype()) == 16) return stored;
-  return b.op("DequantizeLinear", {stored, b.scalar(1, DType::kF32), b.scalar(0, stored.dtype())});
+  return dequantize(b, stored, Quantization::whole_numbers());
 }
 
 // Arithmetic is exact too, but no runtime fuses it, so a later opset is better where one may be used.

@@ -57,7 +57,9 @@ Values non_max_suppression(Builder& b, const SourceOp& op) {
   const auto soft = [&] {
     return select_greedily(b, scores, op.input(2), as_scalar(b, op.input(4)), [&](Value current, Value taken) {
       const Value overlaps = overlaps_with(b, boxes, taken);
-      return b.mul(current, b.exp(b.mul(b.mul(b.div(-0.5, sigma), overlaps), overlaps)));
+      const Value lowered = b.mul(current, b.exp(b.mul(b.mul(b.div(-0.5, sigma), overlaps), overlaps)));
+      if (!op.attrs.flag("drops_while_soft")) return lowered;  // Only TFLite's form does.
+      return b.where(b.greater(overlaps, as_scalar(b, op.input(3))), -kInfinity, lowered);
     });
   };
   Values results = b.if_else(b.greater(sigma, 0), soft, [&] { return select_hard(b, op, boxes, scores); });

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ops/op_traits.h"
 #include "tensorflow/lowerings/operands.h"
 #include "tensorflow/lowerings/tables.h"
 
@@ -62,6 +63,27 @@ Value quantize_and_back(Builder& b, Value x, Value clamped, const Quantization& 
   return dequantize(b, integers, quantization);
 }
 
+// Whether `x` can be halfway between two levels, where QuantizeLinear rounds to even. The last bits of a sum of
+// products are open anyway, unless steps that are powers of two make it exact.
+bool may_lie_between_levels(Value x, const Quantization& quantization) {
+  constexpr int kLongestPath = 16;
+  bool is_only_moved = true;
+  const Node* node = x.producer();
+  for (int i = 0; node && !node->inputs().empty() && i < kLongestPath; ++i, node = node->input(0).producer()) {
+    const std::string_view name = node->op;
+    if (name == "DequantizeLinear") return !is_only_moved || quantization_of(call_of(*node)) != quantization;
+    if (name == "Conv" || name == "ConvTranspose" || name == "MatMul" || name == "Gemm") {
+      const Floats steps = quantization.scale.floats();
+      return std::any_of(steps.begin(), steps.end(), [](double step) { return step == std::exp2(std::ilogb(step)); });
+    }
+    if (is_reshaping(name) || name == "Transpose" || name == "MaxPool" || name == "Relu") continue;
+    const bool is_affine = (name == "Add" || name == "Sub" || name == "Mul") && node->input(1).constant();
+    if (!is_affine && name != "Clip" && name != "BatchNormalization") break;
+    is_only_moved = false;
+  }
+  return true;
+}
+
 // The range is nudged until 0 is one of its levels.
 Value fake_quant(Builder& b, const SourceOp& op, Value low, Value high, int64_t axis) {
   const Value x = op.input(0);
@@ -76,11 +98,15 @@ Value fake_quant(Builder& b, const SourceOp& op, Value low, Value high, int64_t 
   const Value nudged_low = b.mul(b.sub(levels.lowest, zero_point), scale);
   const Value clamped = clamp(b, x, nudged_low, b.mul(b.sub(levels.highest, zero_point), scale));
   const auto quantization = linear_form(x, scale, zero_point, axis, levels);
-  if (quantization && !x.constant()) return quantize_and_back(b, x, clamped, *quantization, levels);
-  const Value inverse_scale = b.where(is_empty, 0, b.div(levels.steps(), width));
-  const Value level = round_half_up(b, b.mul(b.sub(clamped, nudged_low), inverse_scale));
-  if (quantization) return dequantize(b, b.cast(b.add(level, levels.lowest), DType::kU8), *quantization);
-  return b.mul(b.sub(level, b.sub(zero_point, levels.lowest)), scale);
+  if (quantization && !may_lie_between_levels(x, *quantization))
+    return quantize_and_back(b, x, clamped, *quantization, levels);
+  // One of the three kernels divides, which matters next to a tie.
+  const Value shifted = b.sub(clamped, nudged_low);
+  const Value steps = op.op == "FakeQuantWithMinMaxVars"
+                          ? b.div(shifted, b.where(is_empty, 1, scale))
+                          : b.mul(shifted, b.where(is_empty, 0, b.div(levels.steps(), width)));
+  const Value real = b.mul(round_half_up(b, b.sub(steps, b.sub(zero_point, levels.lowest))), scale);
+  return quantization ? quantize_and_back(b, real, real, *quantization, levels) : real;
 }
 
 Values fake_quant_with_args(Builder& b, const SourceOp& op) {

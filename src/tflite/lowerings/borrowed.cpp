@@ -26,7 +26,6 @@ constexpr Borrowed kBorrowed[] = {
     {"BROADCAST_ARGS", "BroadcastArgs"},
     {"BROADCAST_TO", "BroadcastTo"},
     {"BUCKETIZE", "Bucketize"},
-    {"CAST", "Cast", "DstT"},
     {"CEIL", "Ceil"},
     {"COMPLEX_ABS", "ComplexAbs", "Tout"},
     {"COS", "Cos"},

@@ -54,7 +54,7 @@ Detections regular_detections(Builder& b, Value boxes, Value scores, const Attri
 
 // The results have a fixed size. What TFLite leaves unwritten is 0.
 Values detection_post_process(Builder& b, const SourceOp& op) {
-  const Attributes options = flex_map_numbers(op.attrs.tensor("options").bytes());
+  const Attributes options = flex_map_entries(op.attrs.tensor("options").bytes());
   const Value encodings = b.assume_rank(op.input(0), 3);
   const Value all_scores = b.assume_rank(op.input(1), 3);
   const int64_t most = options.integer("max_detections");
@@ -85,12 +85,12 @@ Values detection_post_process(Builder& b, const SourceOp& op) {
 }
 
 Values audio_spectrogram(Builder& b, const SourceOp& op) {
-  return {tf::emit(b, "AudioSpectrogram", op.inputs, flex_map_numbers(op.attrs.tensor("options").bytes()))};
+  return {tf::emit(b, "AudioSpectrogram", op.inputs, flex_map_entries(op.attrs.tensor("options").bytes()))};
 }
 
 // TFLite reads the limits as integers.
 Values mfcc(Builder& b, const SourceOp& op) {
-  Attributes options = flex_map_numbers(op.attrs.tensor("options").bytes());
+  Attributes options = flex_map_entries(op.attrs.tensor("options").bytes());
   for (const std::string_view limit : {"lower_frequency_limit", "upper_frequency_limit"})
     options.set(limit, std::trunc(options.real(limit, 0)));
   return {tf::emit(b, "Mfcc", {op.input(0), b.reshape(op.input(1), {})}, options)};

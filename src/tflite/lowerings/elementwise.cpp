@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ir/tensor_views.h"
 #include "tflite/lowerings/tables.h"
 #include "tflite/operators.h"
 
@@ -59,6 +60,23 @@ Values divide(Builder& b, const SourceOp& op) {
   return {may_be_zero && declared_dtype(op) == DType::kF32 ? b.clip(quotient, -FLT_MAX, FLT_MAX) : quotient};
 }
 
+// From floats to integers it saturates, and NaN gives the largest integer.
+Values cast(Builder& b, const SourceOp& op) {
+  const DType dtype = declared_dtype(op);
+  const Value given = op.input(0);
+  const Value x =
+      is_complex(given.dtype()) && is_integer(dtype) ? tf::emit(b, "Real", {given}, {{"Tout", DType::kF32}}) : given;
+  if (!is_float(x.dtype()) || !is_integer(dtype)) return {tf::emit(b, "Cast", {x}, {{"DstT", dtype}})};
+  const Value real = bit_width(x.dtype()) < 32 ? b.cast(x, DType::kF32) : x;
+  const Value above_lowest = b.max(real, lowest_integer(dtype));
+  if (holds_exactly(real.dtype(), dtype)) {
+    return {b.cast(b.where(b.less(real, highest_integer(dtype)), above_lowest, highest_integer(dtype)), dtype)};
+  }
+  const double beyond = std::ldexp(1, bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  const Value highest = b.constant(converted(Tensor::from_floats(DType::kF64, {}, {beyond}), dtype));
+  return {b.where(b.less(real, beyond), b.cast(above_lowest, dtype), highest)};
+}
+
 Values gelu(Builder& b, const SourceOp& op) {
   return {
       b.op("Gelu", {op.input(0)}, op.attrs.flag("approximate") ? Attributes{{"approximate", "tanh"}} : Attributes())};
@@ -88,6 +106,7 @@ Values l2_normalization(Builder& b, const SourceOp& op) {
 
 LoweringTable elementwise_lowerings() {
   return {
+      {"CAST", cast},
       {"DENSIFY", identity},
       {"DEQUANTIZE", rescale},
       {"DIV", divide},

@@ -1,4 +1,6 @@
 // Moving and looking up elements, where TFLite's operands differ from TensorFlow's.
+#include <cfloat>
+
 #include "ir/tensor_views.h"
 #include "tflite/lowerings/tables.h"
 
@@ -49,6 +51,10 @@ Value gather_rows(Builder& b, Value table, Value indices) {
   const Node* widening = table.produced_by("Cast");
   if (widening && widening->input(0).constant()) return b.cast(b.gather(widening->input(0), indices), table.dtype());
   if (!stored || !stored->integers.constant()) return b.gather(table, indices);
+  const int64_t block = stored->quantization.block_size;
+  if (block && (stored->quantization.axis != table.rank() - 1 ||
+                table.dim(-1) != Dim(stored->quantization.scale.dims().back()) * block))
+    return b.gather(table, indices);
   const Tensor integers = in_whole_bytes(*stored->integers.constant());
   Quantization quantization = stored->quantization;
   const Value rows = b.gather(b.constant(integers), indices);
@@ -128,13 +134,24 @@ Values hashtable_size(Builder& b, const SourceOp& op) {
   return {b.reshape(tf::emit(b, "LookupTableSizeV2", {table_of(b, op)}), {1})};
 }
 
-// Both forms pad their results to the most that may be selected.
+// Both forms pad their results to the most that may be selected. Unlike TensorFlow, TFLite drops a box whose overlap
+// equals the threshold, so at 0 all but one, and it does so in the soft form too.
 Values non_max_suppression(Builder& b, const SourceOp& op) {
   Values inputs = {op.input(0), op.input(1)};
   for (const Value scalar : sublist(op.inputs, 2)) inputs.push_back(b.reshape(scalar, {}));
+  const Value most = op.input(2);
+  const Value threshold = inputs.at(3);
+  constexpr double kLastBelowOne = 1 - FLT_EPSILON / 2;
+  inputs[3] = b.mul(threshold, kLastBelowOne);
+  inputs[2] = b.where(b.greater(threshold, 0), inputs[2], b.min(inputs[2], 1));
   const bool is_soft = op.op.ends_with("V5");
-  return tf::emit_all(b, is_soft ? "NonMaxSuppressionV5" : "NonMaxSuppressionV4", inputs,
-                      {{"pad_to_max_output_size", true}});
+  Values results =
+      tf::emit_all(b, is_soft ? "NonMaxSuppressionV5" : "NonMaxSuppressionV4", inputs, {{"drops_while_soft", true}});
+  const Dim length = b.sizes(most).at(0);
+  for (size_t i = 0; i + 1 < results.size(); ++i) {
+    results[i] = b.assume(b.pad(results[i], {0}, {length - results[i].dim(0)}), {length});
+  }
+  return results;
 }
 
 // Along each axis, what lies before and after the update is put around it.

@@ -1,4 +1,5 @@
 // Convolutions, pools, dense layers and resizing.
+#include "tflite/dynamic_range.h"
 #include "tflite/lowerings/tables.h"
 
 namespace tensorferry::tflite {
@@ -31,15 +32,20 @@ Value real_data(Value x) {
   return x;
 }
 
+Value image_input(Builder& b, const SourceOp& op, size_t index) {
+  constexpr int64_t kAxesOfOneImage = 3;
+  return rounded_input(b, op, real_data(op.input(index)), kAxesOfOneImage);
+}
+
 Values conv_2d(Builder& b, const SourceOp& op) {
   const Value filter = filter_of(b, op.input(1), {0, 3, 1, 2});
-  return {add_bias(b, tf::emit(b, "Conv2D", {real_data(op.input(0)), filter}, window_of(op)), op.optional_input(2))};
+  return {add_bias(b, tf::emit(b, "Conv2D", {image_input(b, op, 0), filter}, window_of(op)), op.optional_input(2))};
 }
 
 // A convolution with one group for each channel. Old files have wrong multipliers, so the shapes come first.
 Values depthwise_conv_2d(Builder& b, const SourceOp& op) {
   const Value filter = filter_of(b, op.input(1), {3, 0, 1, 2});
-  Value x = b.assume_rank(real_data(op.input(0)), 4);
+  Value x = b.assume_rank(image_input(b, op, 0), 4);
   if (!x.dim(3).is_static()) {
     const Dim channels = floor_div(filter.dim(3), std::max<int64_t>(op.attrs.integer("multiplier"), 1));
     x = b.reshape(x, concatenated(sublist(x.shape(), 0, 3), {channels}));
@@ -48,7 +54,7 @@ Values depthwise_conv_2d(Builder& b, const SourceOp& op) {
 }
 
 Values transpose_conv(Builder& b, const SourceOp& op) {
-  const Values inputs = {op.input(0), filter_of(b, op.input(1), {3, 0, 1, 2}), real_data(op.input(2))};
+  const Values inputs = {op.input(0), filter_of(b, op.input(1), {3, 0, 1, 2}), image_input(b, op, 2)};
   return {add_bias(b, tf::emit(b, "Conv2DBackpropInput", inputs, window_of(op)), op.optional_input(3))};
 }
 
@@ -66,7 +72,20 @@ Value pool(Builder& b, const SourceOp& op, std::string_view name, Value x) {
 }
 
 Values max_pool(Builder& b, const SourceOp& op) { return {pool(b, op, "MaxPool", op.input(0))}; }
-Values average_pool(Builder& b, const SourceOp& op) { return {pool(b, op, "AvgPool", op.input(0))}; }
+
+// The mean of an even number of levels can lie halfway between two, and the kernel rounds that away from level 0. A
+// nudge of less than the distance between two such means does the same.
+Values average_pool(Builder& b, const SourceOp& op) {
+  const Value means = pool(b, op, "AvgPool", op.input(0));
+  const auto stored = quantized_source(op.input(0));
+  const int64_t window = element_count(per_axis(op, "filter"));
+  const bool may_tie = window % 2 == 0 || (window > 1 && !op.attrs.flag("valid"));
+  if (!stored || !stored->quantization.is_per_tensor() || !may_tie) return {means};
+  const double nudge = stored->quantization.scale.floats()[0] / (4 * static_cast<double>(window));
+  if (is_unsigned(stored->integers.dtype())) return {b.add(means, nudge)};
+  return {b.add(means, b.mul(b.op("Sign", {b.sub(means, stored->quantization.real(0))}), nudge))};
+}
+
 Values l2_pool(Builder& b, const SourceOp& op) {
   return {b.sqrt(pool(b, op, "AvgPool", b.mul(op.input(0), op.input(0))))};
 }
@@ -96,16 +115,25 @@ Values fully_connected(Builder& b, const SourceOp& op) {
   const auto stored = quantized_source(weights);
   const bool is_integer_layer = stored && quantized_source(x) && bias;
   if (is_integer_layer || (stored && stored->quantization.block_size)) {
-    const Value y = b.op("Gemm", {rows(), weights, bias}, {{"transB", 1}});
+    const Value y = b.op("Gemm", {rounded_input(b, op, rows()), weights, bias}, {{"transB", 1}});
     return {keep_dims ? b.reshape(y, concatenated(sublist(x.shape(), 0, -1), {weights.dim(0)})) : y};
   }
-  return {add_bias(b, b.matmul(keep_dims ? x : rows(), transpose_weights(b, weights, {1, 0})), bias)};
+  const Value left = keep_dims ? x : rows();
+  Value y = product_of_levels(b, op, left, weights);
+  if (!y) y = b.matmul(rounded_input(b, op, left), transpose_weights(b, weights, {1, 0}));
+  return {add_bias(b, y, bias)};
 }
 
 // Integers without a scale are multiplied in the wider type of the result.
 Values batch_matmul(Builder& b, const SourceOp& op) {
   const DType dtype = is_float(op.input(0).dtype()) ? op.input(0).dtype() : declared_dtype(op);
-  return {tf::emit(b, "BatchMatMulV3", op.inputs, op.attrs.with("Tout", dtype))};
+  auto [x, y] = op.first<2>();
+  Attributes attrs = op.attrs.with("Tout", dtype);
+  if (op.attrs.has("input_rounding") && op.attrs.flag("adj_x")) {
+    x = b.transpose(x, concatenated(axis_range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2}));
+    attrs.set("adj_x", false);
+  }
+  return {tf::emit(b, "BatchMatMulV3", {rounded_input(b, op, x), y}, attrs)};
 }
 
 // TensorFlow's result is always float32, and TFLite's has the type of the input.

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "ops/recurrent_layer.h"
+#include "tflite/dynamic_range.h"
 #include "tflite/lowerings/tables.h"
 #include "tflite/operators.h"
 
@@ -86,8 +87,8 @@ Values step(Builder& b, const SourceOp& op, const Layer& layer, const Values& in
   const auto gate = [&](size_t index, Value cell) {
     const StoredGate& g = layer.gates[index];
     const bool is_diagonal = g.recurrent.rank() == 1;
-    Value sum =
-        b.add(inputs[index], is_diagonal ? b.mul(states[0], g.recurrent) : times_transposed(b, states[0], g.recurrent));
+    Value sum = b.add(inputs[index], is_diagonal ? b.mul(states[0], g.recurrent)
+                                                 : times_transposed(b, rounded_input(b, op, states[0]), g.recurrent));
     if (g.peephole) sum = b.add(sum, b.mul(cell, g.peephole));
     return plus(b, g.norm ? b.mul(normalized(b, sum), g.norm) : sum, g.bias);
   };
@@ -99,8 +100,9 @@ Values step(Builder& b, const SourceOp& op, const Layer& layer, const Values& in
   const Value cell = clipped(b, b.add(b.mul(forget, states[1]), update), cell_limit(op, layer));
   Value hidden = b.mul(opening(kOutput, cell), activate(b, cell, activation));
   if (layer.projection) {
-    hidden = clipped(b, plus(b, times_transposed(b, hidden, layer.projection), layer.projection_bias),
-                     op.attrs.real("proj_clip"));
+    hidden =
+        clipped(b, plus(b, times_transposed(b, rounded_input(b, op, hidden), layer.projection), layer.projection_bias),
+                op.attrs.real("proj_clip"));
   }
   return {stored_like(b, hidden, op.input(layer.state_inputs[0])), cell};
 }
@@ -126,21 +128,25 @@ LayerResult run_in_loop(Builder& b, const SourceOp& op, const Layer& layer) {
   return {layer.backward ? b.reverse(y, {0}) : y, sublist(results, 0, -1)};
 }
 
-// ONNX's `clip` is on the gates and not on the cell. But a cell grows by at most 1 a step, so a short sequence never
-// reaches the limit, and tanh cannot tell a cell at a limit of 8 or more from one beyond it.
+// ONNX's `clip` is on the gates and not on the cell. But a cell grows by at most 1 a step, so a short sequence reaches
+// the limit only from state that is fed back, and tanh cannot tell a cell at a limit of 8 or more from one beyond it.
 bool stays_within_limit(const SourceOp& op, const Layer& layer) {
   constexpr double kTanhIsOne = 7.99;
   const double limit = cell_limit(op, layer);
+  constexpr double kMostSteps = 16;  // They are also written out, for state near the limit.
   const Dim& steps = layer.x.dim(0);
-  return limit <= 0 || (steps.is_static() && static_cast<double>(steps.value()) <= limit && limit >= kTanhIsOne);
+  return limit <= 0 || (steps.is_static() && steps != 0 &&
+                        static_cast<double>(steps.value()) <= std::min(limit, kMostSteps) && limit >= kTanhIsOne);
 }
 
 bool fits_onnx(const SourceOp& op, const Layer& layer) {
   const auto activation = static_cast<Activation>(op.attrs.integer("cell_activation"));
+  if (op.attrs.has("input_rounding")) return false;
   if (!layer.is_lstm()) return activation == Activation::kTanh || activation <= Activation::kRelu;
   const auto is_plain = [](const StoredGate& gate) { return gate.weights && !gate.norm && gate.recurrent.rank() == 2; };
   const bool rounds_each_step = quantized_source(op.input(layer.state_inputs[0])) && layer.x.dim(0) != 1;
-  const bool peeps_at_limit = layer.gates[kOutput].peephole && cell_limit(op, layer) > 0;
+  const auto peeps = [](const StoredGate& gate) { return static_cast<bool>(gate.peephole); };
+  const bool peeps_at_limit = std::any_of(layer.gates.begin(), layer.gates.end(), peeps) && cell_limit(op, layer) > 0;
   return activation == Activation::kTanh && !layer.projection && !rounds_each_step && !peeps_at_limit &&
          std::all_of(layer.gates.begin(), layer.gates.end(), is_plain) && stays_within_limit(op, layer);
 }
@@ -156,17 +162,14 @@ LayerResult run_as_node(Builder& b, const SourceOp& op, const Layer& layer) {
                           .peephole = folded(b, gate.peephole)});
   }
   if (layer.is_lstm()) node.initial_c = initial[1];
+  if (layer.is_lstm() && layer.x.dim(0) != 1) node.cell_limit = cell_limit(op, layer);
   const auto activation = static_cast<Activation>(op.attrs.integer("cell_activation"));
   if (activation == Activation::kRelu) node.activations = {{"Relu"}};
   if (activation == Activation::kNone) node.activations = {{"Affine", 1, 0}};
   const RecurrentOutputs outputs = emit_recurrent(b, node, layer.x);
   if (!layer.is_lstm()) return {outputs.sequence, {outputs.h}};
-  if (cell_limit(op, layer) > 0 && layer.x.dim(0) != 1) {
-    b.model().note(
-        "an LSTM limits its cell state after the last step only, which differs from TFLite only if state that is fed "
-        "back nears the limit");
-  }
-  return {outputs.sequence, {outputs.h, clipped(b, outputs.c, cell_limit(op, layer))}};
+  return {outputs.sequence,
+          {outputs.h, node.cell_limit > 0 ? outputs.c : clipped(b, outputs.c, cell_limit(op, layer))}};
 }
 
 Values with_new_states(Builder& b, const SourceOp& op, Values results, const std::map<int64_t, Value>& states) {
@@ -193,6 +196,10 @@ Value time_major(Builder& b, const SourceOp& op, Value x) {
   return op.attrs.flag("time_major") ? x : b.transpose(x, {1, 0, 2});
 }
 
+Value layer_input(Builder& b, const SourceOp& op, size_t index) {
+  return rounded_input(b, op, time_major(b, op, op.input(index)));
+}
+
 Values lower_layers(Builder& b, const SourceOp& op, const std::vector<Layer>& layers) {
   Values outputs;
   std::map<int64_t, Value> states;
@@ -207,7 +214,7 @@ Values lower_layers(Builder& b, const SourceOp& op, const std::vector<Layer>& la
 
 // From `first` on come 4 weights, 4 recurrent weights, 3 peepholes, 4 biases, and the projection with its bias.
 Layer lstm_layer(Builder& b, const SourceOp& op, size_t first, int64_t state) {
-  Layer layer{time_major(b, op, op.input(0)), {}, present(op, first + 15), present(op, first + 16), {state, state + 1}};
+  Layer layer{layer_input(b, op, 0), {}, present(op, first + 15), present(op, first + 16), {state, state + 1}};
   for (const size_t i : {kInput, kForget, kCell, kOutput}) {
     const Value peephole = i == kCell ? Value() : present(op, first + 8 + std::min<size_t>(i, 2));
     layer.gates.push_back({i == kInput ? present(op, first) : op.input(first + i), present(op, first + 4 + i),
@@ -217,18 +224,14 @@ Layer lstm_layer(Builder& b, const SourceOp& op, size_t first, int64_t state) {
 }
 
 Layer rnn_layer(Builder& b, const SourceOp& op, int64_t first) {
-  return {time_major(b, op, op.input(0)),
-          {{op.input(first), op.input(first + 1), present(op, first + 2)}},
-          {},
-          {},
-          {first + 3}};
+  return {layer_input(b, op, 0), {{op.input(first), op.input(first + 1), present(op, first + 2)}}, {}, {}, {first + 3}};
 }
 
 // A second input, at `auxiliary`, has weights of its own after it. Without them it is the backward layer's input.
 Values bidirectional(Builder& b, const SourceOp& op, std::vector<Layer> layers, size_t auxiliary) {
   layers[1].backward = true;
   if (!present(op, auxiliary)) return lower_layers(b, op, layers);
-  const Value second = time_major(b, op, op.input(auxiliary));
+  const Value second = layer_input(b, op, auxiliary);
   if (!present(op, auxiliary + layers[0].gates.size())) {
     layers[1].x = second;
     return lower_layers(b, op, layers);
@@ -281,7 +284,7 @@ Values svdf(Builder& b, const SourceOp& op) {
   const int64_t rank = op.attrs.integer("rank");
   if (rank < 1) refuse("its rank is {}", rank);
   const Value past = b.reshape(op.input(4), {x.dim(0), filters, time_weights.dim(1)});
-  const Value response = stored_like(b, times_transposed(b, x, feature_weights), op.input(4));
+  const Value response = stored_like(b, times_transposed(b, rounded_input(b, op, x), feature_weights), op.input(4));
   const Value memory = b.concat({b.slice_axis(past, 2, 1, INT64_MAX), b.unsqueeze(response, {2})}, 2);
   const Value weighted =
       b.reshape(b.mul(memory, time_weights), {x.dim(0), floor_div(filters, rank), time_weights.dim(1) * rank});
