@@ -61,7 +61,8 @@ ROUNDING = {
     "float_filter": f"{IMAGE}  p = Conv(d, real_filter)  {COARSELY}",
     "float_matrix": f"{LEVELS}  m = MatMul(d, real)  p = Add(m, bias)  {COARSELY}",
     "float_bias": "i = Reshape(x, image)  q = QuantizeLinear(i, wide, low)  d = DequantizeLinear(q, wide, low)"
-    f"  s = QuantizeLinear(real_filter, unit, zero)  w = DequantizeLinear(s, unit, zero)  p = Conv(d, w, bias)  {ROUNDED}",
+    f"  s = QuantizeLinear(real_filter, unit, zero)  w = DequantizeLinear(s, unit, zero)"
+    f"  p = Conv(d, w, bias)  {ROUNDED}",
     "two_pairs": f"q = QuantizeLinear(x, fine, low)  p = DequantizeLinear(q, fine, low)  {COARSELY}",
 }
 X = np.abs(normal(2, 3, 64)) + 1
