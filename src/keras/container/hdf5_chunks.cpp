@@ -36,6 +36,29 @@ std::string unshuffled(const std::string& data, size_t width) {
   return result;
 }
 
+constexpr size_t kChecksumSize = 4;
+
+// Two running sums of big-endian 16-bit words, whose carries wrap around.
+uint32_t fletcher32(std::string_view data) {
+  const auto wrapped = [](uint32_t sum) { return sum > 0xffff ? sum - 0xffff : sum; };
+  const auto byte = [&](size_t i) -> uint32_t { return i < data.size() ? static_cast<uint8_t>(data[i]) : 0; };
+  uint32_t low = 0;
+  uint32_t high = 0;
+  for (size_t i = 0; i < data.size(); i += 2) {
+    low = wrapped(low + (byte(i) << 8 | byte(i + 1)));
+    high = wrapped(high + low);
+  }
+  return high << 16 | low;
+}
+
+void remove_checksum(std::string& data) {
+  if (data.size() < kChecksumSize) fail("it is corrupt: a chunk has the wrong size");
+  uint32_t stored = 0;
+  std::memcpy(&stored, &data[data.size() - kChecksumSize], kChecksumSize);
+  data.resize(data.size() - kChecksumSize);
+  if (stored != fletcher32(data)) fail("it is corrupt: a weight does not have its fletcher32 checksum");
+}
+
 // The bytes of an element count as one more axis, of the dataset and of a chunk.
 class ChunkReader {
  public:
@@ -119,8 +142,9 @@ class ChunkReader {
     for (size_t i = filters_.size(); i-- > 0;) {
       if (i < 32 && (chunk.skipped_filters >> i & 1) != 0) continue;
       const bool has_inner_checksum = contains(sublist(filters_, 0, static_cast<int64_t>(i)), kChecksum);
-      if (filters_[i] == kChecksum) data.resize(data.size() - std::min<size_t>(data.size(), 4));
-      if (filters_[i] == kDeflate) data = inflated(data, chunk_size_ + (has_inner_checksum ? 4 : 0), Framing::kZlib);
+      if (filters_[i] == kChecksum) remove_checksum(data);
+      if (filters_[i] == kDeflate)
+        data = inflated(data, chunk_size_ + (has_inner_checksum ? kChecksumSize : 0), Framing::kZlib);
       if (filters_[i] == kShuffle) data = unshuffled(data, dims_.back());
     }
     if (data.size() != chunk_size_) fail("it is corrupt: a chunk has the wrong size");
