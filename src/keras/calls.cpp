@@ -8,17 +8,6 @@
 namespace tensorferry::keras {
 namespace {
 
-// A dictionary is flattened in the order of its keys.
-std::vector<const Json*> flattening_order(const Json& container) {
-  Ints order = axis_range(0, std::ssize(container.items()));
-  const Strings& keys = container.keys();
-  if (container.is_object())
-    std::sort(order.begin(), order.end(), [&](int64_t i, int64_t j) { return keys[i] < keys[j]; });
-  std::vector<const Json*> items;
-  for (const int64_t index : order) items.push_back(&container.at(index));
-  return items;
-}
-
 // [layer, call, output], in Keras 2 followed by the call's keyword arguments.
 bool is_reference(const Json& value) {
   return value.is_array() && value.size() >= 3 && value.at(0).is_text() && value.at(1).is_number();
@@ -112,6 +101,16 @@ class WiringReader {
 }  // namespace
 
 Wiring read_wiring(const Layer& model, Version version) { return WiringReader(model, version).read(); }
+
+std::vector<const Json*> flattening_order(const Json& container) {
+  Ints order = axis_range(0, std::ssize(container.items()));
+  const Strings& keys = container.keys();
+  if (container.is_object())
+    std::sort(order.begin(), order.end(), [&](int64_t i, int64_t j) { return keys[i] < keys[j]; });
+  std::vector<const Json*> items;
+  for (const int64_t index : order) items.push_back(&container.at(index));
+  return items;
+}
 
 Json tensor_reference(size_t index) { return Json().set("tensor", index); }
 

@@ -25,6 +25,9 @@ struct Wiring {
 };
 Wiring read_wiring(const Layer& model, Version version);
 
+/// The items of a list, or those of a dictionary in the order of their keys.
+std::vector<const Json*> flattening_order(const Json& container);
+
 Json tensor_reference(size_t index);
 /// The indices of the tensors in an argument, in the order in which Keras flattens it.
 Ints tensors_in(const Json& argument);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "keras/calls.h"
+#include "keras/config_keys.h"
 #include "keras/lowerings.h"
 #include "support/limits.h"
 
@@ -31,21 +32,41 @@ struct Arguments {
   const Json& keyword(std::string_view name) const { return structure["kwargs"][name]; }
   Tensors in(const Json& argument) const { return pick(tensors, tensors_in(argument)); }
 
+  const Json& first_argument() const {
+    return structure["args"].at(0).or_else(keyword("inputs")).or_else(keyword("sequences"));
+  }
+
   /// The first argument, with the masks that the call gives it.
   Tensors inputs() const {
-    Tensors first = in(structure["args"].at(0).or_else(keyword("inputs")).or_else(keyword("sequences")));
+    Tensors first = with_masks(first_argument(), keyword("mask"));
     if (first.empty()) fail("it has a layer that is called without an input");
-    const Json& masks = keyword("mask");
-    for (size_t i = 0; i < first.size(); ++i) {
-      const Tensors given = in(masks.is_array() ? masks.at(i) : i == 0 ? masks : Json());
-      if (!given.empty()) first[i].mask = given[0].value;
-    }
     return first;
+  }
+
+  /// `masks` has the structure of `argument`, or is the mask of its first tensor.
+  Tensors with_masks(const Json& argument, const Json& masks) const {
+    if (masks["tensor"].is_number() || masks.size() == 0 || argument["tensor"].is_number()) {
+      Tensors found = in(argument);
+      if (!found.empty() && !in(masks).empty()) found[0].mask = in(masks)[0].value;
+      return found;
+    }
+    Tensors found;
+    for (const Json* item : flattening_order(argument)) {
+      const auto index = static_cast<size_t>(item - argument.items().data());
+      found = concatenated(found,
+                           with_masks(*item, argument.is_object() ? masks[argument.keys()[index]] : masks.at(index)));
+    }
+    return found;
   }
 };
 
 Layer helper_layer(std::string class_name, Json config = Json::object()) {
   return {.kind = Kind::kPlain, .class_name = std::move(class_name), .config = std::move(config)};
+}
+
+// A mask belongs to a tensor, so it survives a cast to the type that the tensor has.
+bool may_return_its_operand(const Layer& operation) {
+  return contains(Strings{"ops.Cast", "ops.ConvertToTensor", "tf.cast", "tf.convert_to_tensor"}, operation.class_name);
 }
 
 size_t state_count(const Layer& layer) {
@@ -82,11 +103,12 @@ class GraphBuilder {
 
   Model build(const Layer& top) {
     count_calls(top);
+    if (!top.objection.empty()) fail("{}; {}", top.objection, kExportAdvice);
     Strings names;
     Tensors outputs;
     if (top.kind == Kind::kSequential) {
       if (top.children.empty()) fail("its model has no layers");
-      outputs = call_sequential(top, {add_sequential_input(top)}, "");
+      outputs = call_sequential(top, Arguments::of({add_sequential_input(top)}), "");
       names.assign(outputs.size(), top.children.back().name);
     } else {
       const Wiring wiring = read_wiring(top, version_);
@@ -105,6 +127,7 @@ class GraphBuilder {
 
  private:
   Masked add_input(const Layer& layer) {
+    if (!layer.objection.empty()) fail("of its input {}: {}", quote(layer.name), layer.objection);
     if (layer.config["ragged"].flag() || layer.config["sparse"].flag())
       fail("its input {} is ragged or sparse; {}", quote(layer.name), kExportAdvice);
     return {model_.add_input(layer.name, input_type(declared_shape(layer), layer.config["dtype"]))};
@@ -123,12 +146,46 @@ class GraphBuilder {
     return {model_.add_input(name, input_type(shape, first->config["dtype"]))};
   }
 
-  Tensors call_sequential(const Layer& model, Tensors values, const std::string& scope) {
+  Tensors call_sequential(const Layer& model, Arguments arguments, const std::string& scope) {
+    Tensors values = arguments.inputs();
     for (const Layer& layer : model.children) {
       if (layer.class_name == "InputLayer" && scope.empty()) continue;
-      values = call(layer, Arguments::of(values), scope + layer.name);
+      // A dictionary goes on to an inner model, which picks from it.
+      values = call(layer, layer.is_model() ? arguments : Arguments::of(values), scope + layer.name);
+      arguments = Arguments::of(values);
+      if (const Json& ends = layer.config["output_layers"]; ends.is_object() && ends.size() == values.size())
+        arguments.structure.set("args", Json::array({by_sorted_keys(ends.keys())}));
     }
     return values;
+  }
+
+  static Json by_sorted_keys(Strings keys) {
+    std::sort(keys.begin(), keys.end());
+    Json references = Json::object();
+    for (size_t i = 0; i < keys.size(); ++i) references.append(keys[i], tensor_reference(i));
+    return references;
+  }
+
+  // A dictionary is matched with the keys of the model's own, or else with the names of its inputs.
+  Tensors model_inputs(const Layer& model, const Wiring& wiring, const Arguments& arguments) const {
+    const Json& given = arguments.first_argument();
+    const Json& declared = model.config["input_layers"];
+    if (!given.is_object() || given["tensor"].is_number()) return arguments.inputs();
+    // Some releases only flatten the dictionary, and leave out what is too much.
+    constexpr Version kFirstThatFlattens = 304;
+    const Version first_that_matches_again = declared.is_object() ? 316 : 307;
+    if (version_ >= kFirstThatFlattens && version_ < first_that_matches_again)
+      return sublist(arguments.inputs(), 0, std::ssize(wiring.inputs));
+    Strings keys = declared.keys();
+    std::sort(keys.begin(), keys.end());
+    for (size_t i = 0; !declared.is_object() && i < wiring.inputs.size(); ++i)
+      keys.push_back(model.children[wiring.inputs[i].layer].name);
+    Tensors inputs;
+    for (const std::string& key : keys) {
+      if (!given.has(key)) return arguments.inputs();
+      inputs = concatenated(inputs, arguments.with_masks(given[key], arguments.keyword("mask")[key]));
+    }
+    return inputs;
   }
 
   Tensors call_functional(const Layer& model, const Wiring& wiring, const Tensors& inputs, const std::string& scope) {
@@ -231,6 +288,31 @@ class GraphBuilder {
     for (const Masked& tensor : arguments.tensors) unmasked_.insert(tensor.value.id());
   }
 
+  // Before Keras 3.14, a tensor that a layer casts to its own float type arrives without its mask.
+  void lose_masks_in_casts(const Layer& layer, Arguments& arguments, const std::string& name) {
+    constexpr Version kFirstThatKeepsThem = 314;
+    const bool casts = layer.kind != Kind::kOperation && layer.kind != Kind::kCustom && !layer.is_model() &&
+                       !contains(Strings{"InputLayer", "LayerNormalization"}, layer.class_name);
+    if (version_ < kKeras3 || version_ >= kFirstThatKeepsThem || !casts || !quantization_mode(layer.config).empty())
+      return;
+    const Layer cast = helper_layer("Autocast", Json().set("dtype", layer.config["dtype"]));
+    for (Masked& tensor : arguments.tensors) {
+      if (tensor.mask) tensor.mask = emit(cast, Arguments::of({tensor}), name, 1)[0].mask;
+    }
+  }
+
+  // Keras 3.3 passes on no mask of a list. Up to 3.10, it passes on the input's own mask, and not one that is given.
+  Value mask_passed_on(const Layer& layer, const Arguments& arguments, const Masked& result, const std::string& name) {
+    constexpr Version kFirstWithMasksOfLists = 304;
+    constexpr Version kFirstThatPassesGivenMasks = 311;
+    if (version_ < kKeras3 || version_ >= kFirstThatPassesGivenMasks || layer.is_model()) return result.mask;
+    if (version_ < kFirstWithMasksOfLists && arguments.first_argument().is_array() && layer.class_name != "Identity")
+      return {};
+    const Tensors inputs = arguments.in(arguments.first_argument());
+    if (inputs.empty() || tensors_in(arguments.keyword("mask")).empty()) return result.mask;
+    return emit(helper_layer("OwnMask"), Arguments::of({result, inputs[0]}), name, 1)[0].mask;
+  }
+
   // From Keras 3.16 on, the layers that run over steps use a mask and do not pass it on.
   bool drops_mask(const Layer& layer) const {
     constexpr Version kFirstThatDrops = 316;
@@ -247,10 +329,12 @@ class GraphBuilder {
   // A layer's first output has its name, and its later ones, of this call or another, a number after it.
   Tensors call(const Layer& layer, Arguments arguments, const std::string& name, size_t outputs = 1) {
     forget_masks(layer, arguments);
+    lose_masks_in_casts(layer, arguments, name);
     const bool was_training = training_;
     if (heeds_training() && arguments.keyword("training").is_number()) training_ = arguments.keyword("training").flag();
     Tensors results = dispatch(layer, arguments, name, outputs);
     training_ = was_training;
+    if (!results.empty() && results[0].mask) results[0].mask = mask_passed_on(layer, arguments, results[0], name);
     for (Masked& result : results) {
       if (drops_mask(layer)) result.mask = {};
       if (!result.value.name().empty()) result = emit(helper_layer("Alias"), Arguments::of({result}), name, 1)[0];
@@ -261,11 +345,14 @@ class GraphBuilder {
   }
 
   Tensors dispatch(const Layer& layer, const Arguments& arguments, const std::string& name, size_t outputs) {
-    if (!layer.problem.empty()) return emit(layer, arguments, name, std::max(outputs, 1 + state_count(layer)));
+    if (!obstacle_in(layer, arguments).empty())
+      return emit(layer, arguments, name, std::max(outputs, 1 + state_count(layer)));
     switch (layer.kind) {
-      case Kind::kSequential: return call_sequential(layer, arguments.inputs(), name + "/");
-      case Kind::kFunctional:
-        return call_functional(layer, read_wiring(layer, version_), arguments.inputs(), name + "/");
+      case Kind::kSequential: return call_sequential(layer, arguments, name + "/");
+      case Kind::kFunctional: {
+        const Wiring wiring = read_wiring(layer, version_);
+        return call_functional(layer, wiring, model_inputs(layer, wiring, arguments), name + "/");
+      }
       case Kind::kTransparent: return dispatch(layer.children[0], arguments, name, outputs);
       case Kind::kTimeDistributed: return call_on_steps(layer.children[0], arguments.inputs(), name);
       case Kind::kBidirectional:
@@ -274,12 +361,17 @@ class GraphBuilder {
     }
     if (layer.kind == Kind::kPlain && layer.is_recurrent())
       return call_recurrent(layer, layer.config, sequence_and_states(arguments), name);
-    return emit(layer, arguments, name, outputs);
+    const Tensors results = emit(layer, arguments, name, outputs);
+    if (!layer.has_activation_layer()) return results;
+    const Masked activated = {results[0].value, layer.class_name == "Activation" ? results[0].mask : Value()};
+    return {
+        {dispatch(layer.children[0], Arguments::of({activated}), name + "/activation", 1)[0].value, results[0].mask}};
   }
 
   // Steps join the batch, and the mask goes around a layer that has no use for it.
   Tensors call_on_steps(const Layer& layer, const Tensors& inputs, const std::string& name) {
-    if (layer.class_name == "Dense") return dispatch(layer, Arguments::of(inputs), name, 1);
+    if (layer.class_name == "Dense" && !layer.has_activation_layer())
+      return dispatch(layer, Arguments::of(inputs), name, 1);
     Tensors merged;
     for (const Masked& input : inputs)
       merged.push_back(emit(helper_layer("MergeSteps"), Arguments::of({input}), name, 1)[0]);
@@ -299,6 +391,7 @@ class GraphBuilder {
 
   // `inputs` is the sequence and then any initial states. `flags` has return_sequences and its kin.
   Tensors call_recurrent(const Layer& layer, const Json& flags, const Tensors& inputs, const std::string& name) {
+    if (!layer.objection.empty()) return emit(layer, Arguments::of(inputs), name, 1 + state_count(layer));
     if (layer.kind == Kind::kBidirectional) return call_both_directions(layer, inputs, name);
     const bool has_custom_cell = std::any_of(layer.children.begin(), layer.children.end(),
                                              [](const Layer& cell) { return cell.kind == Kind::kCustom; });
@@ -379,21 +472,37 @@ class GraphBuilder {
     return concatenated(concatenated(results, sublist(forward, 1)), sublist(backward, 1));
   }
 
-  static std::optional<Refusal> refusal_of(const Layer& layer) {
+  // What stands in the way of a layer that is Keras's own.
+  static std::string obstacle_in(const Layer& layer, const Arguments& arguments) {
+    if (layer.kind == Kind::kOperation || layer.kind == Kind::kCustom) return "";
+    const std::string mode = quantization_mode(layer.config);
+    if (!mode.empty() && !contains(Strings{"int4", "int8", "ternary"}, mode))
+      return fmt::format("its quantization {} is not supported", quote(mode));
+    for (const auto& [role, tensor] : layer.weights) {
+      if (contains(role, '/') && (role.ends_with("_scale") || role.ends_with("_lora_a")))
+        return "its parts are quantized or have LoRA factors, and the file does not say how";
+    }
+    if (!layer.objection.empty()) return layer.objection;
+    return layer.problem.empty() ? objection_to_keywords(arguments.structure["kwargs"]) : layer.problem;
+  }
+
+  static std::optional<Refusal> refusal_of(const Layer& layer, const Arguments& arguments) {
     const std::string advice(kExportAdvice);
     if (layer.kind == Kind::kCustom) {
       return Refusal(
           layer.class_name == "Lambda" ? "it runs Python code" : "it is a custom layer, whose code is not in the file",
           advice);
     }
-    if (!find_lowering(layer.class_name)) return Refusal("it is not supported in a Keras file", advice);
-    return layer.problem.empty() ? std::nullopt : std::optional(Refusal(layer.problem, advice));
+    const bool is_single = layer.kind == Kind::kPlain || layer.kind == Kind::kOperation;
+    if (is_single && !find_lowering(layer.class_name)) return Refusal("it is not supported in a Keras file", advice);
+    const std::string obstacle = obstacle_in(layer, arguments);
+    return obstacle.empty() ? std::nullopt : std::optional(Refusal(obstacle, advice));
   }
 
   Tensors emit(const Layer& layer, const Arguments& arguments, const std::string& name, size_t outputs) {
     const Tensors& given = arguments.tensors;
     const bool is_masked =
-        layer.kind != Kind::kOperation &&
+        (layer.kind != Kind::kOperation || may_return_its_operand(layer)) &&
         (layer.class_name == "Masking" || layer.config["mask_zero"].flag() ||
          !tensors_in(arguments.keyword("mask")).empty() ||
          std::any_of(given.begin(), given.end(), [](const Masked& tensor) { return static_cast<bool>(tensor.mask); }));
@@ -412,7 +521,7 @@ class GraphBuilder {
                               {"version", version_},
                               {"masked", is_masked},
                               {"training", training_}};
-    const auto refusal = refusal_of(layer);
+    const auto refusal = refusal_of(layer, arguments);
     const Node& node =
         model_.main().add_node(refusal ? std::string(kRefusedOp) : "keras." + layer.class_name, inputs,
                                refusal ? attributes_of(*refusal) : attrs, Types(outputs * (is_masked ? 2 : 1)),

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/axes.h"
+#include "keras/config_keys.h"
 #include "keras/lowerings.h"
 
 namespace tensorferry::keras {
@@ -20,14 +21,6 @@ void unwrap_sequences(Json& value) {
   }
 }
 
-// "keras.src.layers.Dense" is Keras's own, and "keras_hub.layers.Dense" is not.
-bool is_foreign(const Json& description) {
-  const std::string package = split(description["module"].text("keras") + ".", '.')[0];
-  return (package != "keras" && package != "tf_keras" && package != "tensorflow") ||
-         contains(description["class_name"].text(), '>') ||
-         (description.has("module") && description["module"].is_null());
-}
-
 // An HDF5 file does not name the module, but only layers can be trainable.
 bool is_keras_operation(const Json& description, Version version) {
   const std::string module = description["module"].text("");
@@ -35,6 +28,14 @@ bool is_keras_operation(const Json& description, Version version) {
     return module.find(".ops") != std::string::npos || module.find(".activations.activations") != std::string::npos;
   return version >= kKeras3 && !description["config"].has("trainable") &&
          find_lowering("ops." + description["class_name"].text()) != nullptr;
+}
+
+// The one value that an initializer gives, or null.
+Json constant_of(const Json& initializer) {
+  const Json& name = initializer["class_name"];
+  if (name.is_null() || is_foreign(initializer)) return {};
+  if (name.is("Zeros") || name.is("Ones")) return name.is("Ones") ? 1.0 : 0.0;
+  return name.is("Constant") && initializer["config"]["value"].is_number() ? initializer["config"]["value"] : Json();
 }
 
 class Parser {
@@ -51,13 +52,13 @@ class Parser {
     layer.config = Json::object();
     for (size_t i = 0; i < config.keys().size(); ++i) {
       const std::string& key = config.keys()[i];
-      const bool is_for_training =
-          key.ends_with("initializer") || key.ends_with("regularizer") || key.ends_with("constraint");
-      if (!is_for_training && key != "layers" && key != "layer") layer.config.append(key, config.at(i));
+      if (!is_for_training(key) && key != "layers" && key != "layer") layer.config.append(key, config.at(i));
     }
     if (description["build_config"].has("input_shape") && !config.has("build_input_shape"))
       layer.config.set("build_input_shape", description["build_config"]["input_shape"]);
     classify(layer, description);
+    if (layer.kind != Kind::kOperation && layer.kind != Kind::kCustom && layer.objection.empty())
+      layer.objection = objection_to_config(description, version_);
     layer.slots = slots_of(layer, version_);
     return layer;
   }
@@ -93,6 +94,10 @@ class Parser {
       layer.class_name = "ops." + name;
     } else if (name == "Lambda" || (!description.has("module") && !find_lowering(name))) {
       layer.kind = Kind::kCustom;
+    } else if (config["activation"]["config"].is_object() && !layer.is_recurrent()) {
+      layer.children.push_back(parse(config["activation"]));
+      layer.children[0].config.set("initial_alpha", constant_of(config["activation"]["config"]["alpha_initializer"]));
+      layer.config.set("activation", "linear");
     }
   }
 
@@ -106,9 +111,17 @@ class Parser {
     if (config["backward_layer"].is_null()) backward.set("go_backwards", !backward["go_backwards"].flag());
     for (Layer& child : layer.children) {
       child.shared_id.clear();
-      child.config.set("zero_output_for_mask", version_ >= 204 && child.config["return_sequences"].flag());
+      child.config.set("zero_output_for_mask",
+                       version_ >= kFirstInTensorFlow && child.config["return_sequences"].flag());
     }
     backward.set("reverse_output", true);
+    // The weights' names have these prefixes, where the config may not.
+    if (version_ < kKeras3 && !layer.children[0].name.starts_with("forward_")) {
+      layer.children[0].name.insert(0, "forward_");
+      if (!layer.children[1].name.starts_with("backward_")) layer.children[1].name.insert(0, "backward_");
+    } else if (config["backward_layer"].is_null()) {
+      layer.children[1].name = "backward_" + layer.children[0].name.substr(layer.children[0].name.find('_') + 1);
+    }
     is_in_directions_ = false;
   }
 
@@ -116,8 +129,9 @@ class Parser {
   void add_cells(Layer& layer, const Json& config) {
     layer.kind = Kind::kCellStack;
     const Json& cell = config.need("cell");
-    const bool is_stacked = cell["class_name"].is("StackedRNNCells");
+    const bool is_stacked = cell["class_name"].is("StackedRNNCells") && !is_foreign(cell);
     layer.config.set("stacked", is_stacked);
+    if (is_stacked) layer.objection = objection_to_config(cell, version_);
     for (Json description : is_stacked ? cell["config"].need("cells").items() : Json::Items{cell}) {
       const std::string name = description.need("class_name").text();
       const bool is_known = name == "LSTMCell" || name == "GRUCell" || name == "SimpleRNNCell";
@@ -171,7 +185,7 @@ std::vector<Slot> normalization_slots(const std::string& name, const Json& confi
                   {{"beta"}, config["center"].flag(true) && !is_rms},
                   {{"moving_mean", false}, is_batch},
                   {{"moving_variance", false}, is_batch},
-                  {{"moving_stddev", false}, renorms && version >= 204},
+                  {{"moving_stddev", false}, renorms && version >= kFirstInTensorFlow},
                   {{"renorm_mean", false}, renorms},
                   {{"renorm_stddev", false}, renorms}});
 }
@@ -213,7 +227,9 @@ Version parse_version(std::string_view text) {
   const char* dot = std::from_chars(text.data(), end, major).ptr;
   if (dot != end) std::from_chars(dot + 1, end, minor);
   if (major < 2) fail("it was written by Keras {}; load and save it with Keras 2", printable(text));
-  return std::max<Version>(100 * major + minor, text.ends_with("tf") ? 204 : 0);
+  const Version version = 100 * major + minor;
+  if (version > kFirstInTensorFlow) return version;
+  return text.ends_with("tf") ? kFirstInTensorFlow : version == kFirstInTensorFlow ? version + 1 : version;
 }
 
 Layer parse_model(Json description, Version version) {
@@ -223,6 +239,34 @@ Layer parse_model(Json description, Version version) {
     fail("its model is of the class {}, whose code is not in the file; {}", quote(model.class_name), kExportAdvice);
   }
   return model;
+}
+
+// The policy is an object with a mode such as "int4/128", or a name such as "int8_from_float32".
+std::string quantization_mode(const Json& config) {
+  const Json& policy = config["dtype"];
+  const std::string name = (policy.is_object() ? policy["config"]["name"] : policy).text("");
+  const size_t end = name.find("_from_");
+  const std::string mode = policy["config"]["mode"].text(end == std::string::npos ? "" : name.substr(0, end));
+  return mode.substr(0, mode.find('/'));
+}
+
+// "keras.src.layers.Dense" is Keras's own, and "keras_hub.layers.Dense" is not. The main script's module is null.
+bool is_foreign(const Json& description) {
+  const std::string package = split(description["module"].text("keras") + ".", '.')[0];
+  return (package != "keras" && package != "tf_keras" && package != "tensorflow") ||
+         (description.has("module") && description["module"].is_null()) ||
+         contains(description["class_name"].text(), '>') || contains(description["registered_name"].text(""), '>');
+}
+
+void check_keras_object(const Json& description, std::string_view classes, std::string_view keys) {
+  const std::string& name = description.need("class_name").text();
+  if (is_foreign(description) || !contains(split(classes, ' '), name))
+    throw Refusal(fmt::format("its {} is not supported", quote(name)), std::string(kExportAdvice));
+  const Strings known = split(keys, ' ');
+  for (const std::string& key : description["config"].keys()) {
+    if (!contains(known, key) && !description["config"][key].is_null())
+      throw Refusal(fmt::format("its {} has the unknown key {}", name, quote(key)), std::string(kExportAdvice));
+  }
 }
 
 std::string snake_case(std::string_view name) {

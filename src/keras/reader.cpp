@@ -4,6 +4,7 @@
 
 #include "keras/container/zip.h"
 #include "keras/graph.h"
+#include "keras/listed_weights.h"
 #include "keras/weights.h"
 #include "support/files.h"
 
@@ -66,7 +67,7 @@ Model read_hdf5(const Bytes& content) {
   const Version version = parse_version(written_by.empty() ? weights->text("keras_version") : written_by);
   if (root.text("backend") == "theano") fail("it was trained with Theano, whose convolutions flip their kernels");
   Layer model = parse_model(Json::parse(config), version);
-  load_legacy_weights(model, *weights);
+  load_legacy_weights(model, *weights, version);
   return build_graph(model, version);
 }
 

@@ -10,129 +10,6 @@ namespace {
 
 using Kind = Layer::Kind;
 
-void note_count(Layer& layer, size_t found, size_t expected) {
-  layer.problem = fmt::format("the file has {} weights for it, where Keras's layer has {}", found, expected);
-}
-
-std::string last_part(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-struct Place {
-  Layer* layer;
-  const Slot* slot;
-  bool trainable;
-};
-
-// `seen` leaves out the later appearances of a shared layer, which Keras lists once.
-void collect_places(Layer& layer, bool trainable, std::set<std::string>& seen, std::vector<Place>& places) {
-  if (!layer.shared_id.empty() && !seen.insert(layer.shared_id).second) return;
-  trainable &= layer.config["trainable"].flag(true);
-  for (Layer& child : layer.children) collect_places(child, trainable, seen, places);
-  for (const Slot& slot : layer.slots) places.push_back({&layer, &slot, trainable && slot.trainable});
-}
-
-// Keras lists the trainable weights first.
-std::vector<Place> places_of(Layer& layer) {
-  std::set<std::string> seen;
-  std::vector<Place> places;
-  collect_places(layer, true, seen, places);
-  std::stable_partition(places.begin(), places.end(), [](const Place& place) { return place.trainable; });
-  return places;
-}
-
-// Whether the names contradict the order: that depends on flags that old files do not always record.
-bool is_misplaced(const Place& place, const NamedWeight& weight) {
-  const std::string given = last_part(weight.name);
-  const std::string role = last_part(place.slot->role);
-  for (const std::string_view known : {"bias", "gamma", "beta", "moving_mean", "moving_variance", "recurrent_kernel"}) {
-    if (given == known && role != known) return true;
-  }
-  return false;
-}
-
-bool assign_in_order(Layer& layer, const std::vector<NamedWeight>& weights) {
-  const std::vector<Place> places = places_of(layer);
-  if (places.size() != weights.size()) return false;
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (is_misplaced(places[i], weights[i])) return false;
-  }
-  for (size_t i = 0; i < places.size(); ++i) places[i].layer->weights[places[i].slot->role] = weights[i].value;
-  return true;
-}
-
-// The weights of one layer, in any order.
-bool assign_by_role(Layer& layer, std::vector<NamedWeight> weights) {
-  const std::vector<Place> places = places_of(layer);
-  if (places.size() != weights.size() || !layer.children.empty()) return false;
-  for (const Place& place : places) {
-    const auto found = std::find_if(weights.begin(), weights.end(),
-                                    [&](const NamedWeight& weight) { return weight.name.ends_with(place.slot->role); });
-    if (found == weights.end()) return false;
-    place.layer->weights[place.slot->role] = found->value;
-    weights.erase(found);
-  }
-  return true;
-}
-
-// Finds the weights of each layer by the layer's name among the parts of theirs.
-class NameMatcher {
- public:
-  explicit NameMatcher(const std::vector<NamedWeight>& weights) {
-    for (const NamedWeight& weight : weights) {
-      // A layer's own name may have slashes, so every run of parts counts.
-      const Strings parts = sublist(sublist(split(weight.name, '/'), 0, -1), -kLongestPath);
-      std::set<std::string> scopes;
-      for (int64_t first = 0; first < std::ssize(parts); ++first) {
-        for (int64_t last = first; last < std::ssize(parts); ++last)
-          scopes.insert(join(sublist(parts, first, last + 1), "/"));
-        by_owner_[join(sublist(parts, first), "/")].push_back(&weight);
-      }
-      for (const std::string& scope : scopes) by_scope_[scope].push_back(&weight);
-    }
-  }
-
-  // Returns whether every layer found its weights.
-  bool assign(Layer& layer, const std::string& outer) {
-    if (places_of(layer).empty()) return true;
-    for (const std::string& scope : {outer + "/" + layer.name, layer.name}) {
-      if (layer.is_model()) break;
-      // A layer "conv" may stand beside one named "conv/norm", whose weights lie in its scope too.
-      if (assign_listed(layer, by_scope_[scope]) || assign_listed(layer, by_owner_[scope])) return true;
-    }
-    if (layer.children.empty()) {
-      note_count(layer, by_scope_[layer.name].size(), layer.slots.size());
-      return false;
-    }
-    bool is_complete = layer.kind != Kind::kBidirectional;
-    if (!is_complete) note_count(layer, by_scope_[layer.name].size(), places_of(layer).size());
-    for (Layer& child : layer.children) is_complete &= assign(child, layer.name);
-    return is_complete;
-  }
-
- private:
-  static constexpr int64_t kLongestPath = 8;
-
-  static bool assign_listed(Layer& layer, const std::vector<const NamedWeight*>& weights) {
-    std::vector<NamedWeight> own;
-    for (const NamedWeight* weight : weights) own.push_back(*weight);
-    return assign_in_order(layer, own) || assign_by_role(layer, own);
-  }
-
-  std::map<std::string, std::vector<const NamedWeight*>> by_scope_, by_owner_;
-};
-
-void clear_problems(Layer& layer) {
-  layer.problem.clear();
-  for (Layer& child : layer.children) clear_problems(child);
-}
-
-// A list that is too long for one attribute is split into "name0", "name1" and so on.
-Strings listed_names(const hdf5::Object& group, const std::string& attribute) {
-  Strings names = group.strings(attribute).value_or(Strings());
-  for (int i = 0; const auto part = group.strings(attribute + std::to_string(i)); ++i)
-    names.insert(names.end(), part->begin(), part->end());
-  return names;
-}
-
 // Later appearances of a shared layer take what the first one has.
 void share_weights(Layer& layer, std::map<std::string, const Layer*>& first_seen) {
   const Layer* first = layer.shared_id.empty() ? &layer : first_seen.emplace(layer.shared_id, &layer).first->second;
@@ -148,9 +25,25 @@ void share_weights(Layer& layer, std::map<std::string, const Layer*>& first_seen
   for (Layer& child : layer.children) share_weights(child, first_seen);
 }
 
-void share_weights(Layer& model) {
-  std::map<std::string, const Layer*> first_seen;
-  share_weights(model, first_seen);
+// The roles of an object's variables, given those that its class always has. Quantizing adds some.
+Strings with_quantization(const Strings& roles, size_t count) {
+  const bool has_groups = count > 2 * roles.size();
+  const auto scales = [&](const std::string& role) {
+    return has_groups ? Strings{role + "_scale", role + "_zero", role + "_groups"} : Strings{role + "_scale"};
+  };
+  if (roles.back() != "reverse_embeddings") return concatenated(roles, scales(roles[0]));
+  return concatenated(concatenated({roles[0]}, scales(roles[0])),
+                      concatenated({roles[1]}, sublist(scales(roles[1]), 0, 2)));
+}
+
+// Keras joins the words with line ends, so the last may be empty. On Windows every line end has a carriage return.
+Strings vocabulary_lines(std::string_view text) {
+  Strings lines = split(text, '\n');
+  if (lines.size() < 2) return lines;
+  const auto last = lines.end() - 1;
+  if (std::all_of(lines.begin(), last, [](const std::string& line) { return line.ends_with('\r'); }))
+    std::for_each(lines.begin(), last, [](std::string& line) { line.pop_back(); });
+  return lines;
 }
 
 class ObjectLoader {
@@ -167,6 +60,12 @@ class ObjectLoader {
       load(layer.children[1], path + "/backward_layer");
     } else if (layer.kind == Kind::kCellStack) {
       load_cells(layer, path);
+    } else if (layer.has_activation_layer()) {
+      load_slots(layer, path);
+      Layer& activation = layer.children[0];
+      const std::string inner = path + "/activation";
+      const bool is_unbuilt = variables(inner) && variables(inner)->links().empty();
+      if (is_first_appearance(activation) && !(is_unbuilt && take_initial_slope(activation))) load(activation, inner);
     } else if (!layer.children.empty()) {
       load(layer.children[0], path + "/layer");
     } else if (layer.has_vocabulary()) {
@@ -192,6 +91,10 @@ class ObjectLoader {
       if (name == "vars") variables_.emplace(child_path.substr(0, path.size()), *child);
       if (name != "vars") index(*child, child_path, depth + 1);
     }
+  }
+
+  bool is_first_appearance(const Layer& layer) {
+    return layer.shared_id.empty() || shared_.insert(layer.shared_id).second;
   }
 
   const hdf5::Object* variables(const std::string& path) const {
@@ -224,7 +127,7 @@ class ObjectLoader {
     std::map<std::string, int> counts;
     for (Layer& layer : model.children) {
       if (layer.kind == Kind::kOperation) continue;
-      if (!layer.shared_id.empty() && !shared_.insert(layer.shared_id).second) continue;
+      if (!is_first_appearance(layer)) continue;
       const std::string counted = container + numbered(layer.class_name, counts);
       loaded_[layer.class_name + "/" + layer.name] = &layer;
       const bool is_confirmed = named.empty() || (variables(counted) && variables(counted)->text("name") == layer.name);
@@ -286,9 +189,10 @@ class ObjectLoader {
       const std::string shown = fmt::format("{}/{}_dense", path, part);
       roles[part == slot.role ? path : variables(hidden) ? hidden : shown].push_back(slot.role);
     }
-    for (const auto& [owner, names] : roles) {
+    for (auto& [owner, names] : roles) {
       const size_t count = variables(owner) ? variables(owner)->links().size() : 0;
-      if (count != names.size()) note_count(layer, count, names.size());
+      if (!quantization_mode(layer.config).empty()) names = with_quantization(names, count);
+      if (count != names.size()) note_weight_count(layer, count, names.size());
       for (size_t i = 0; i < names.size(); ++i) {
         if (const auto value = variable(owner, std::to_string(i))) layer.weights[names[i]] = *value;
       }
@@ -300,11 +204,7 @@ class ObjectLoader {
       if (const auto idf = variable(owner, "idf_weights")) layer.weights["idf_weights"] = *idf;
       const auto text = read_asset_("assets" + owner + "/vocabulary.txt");
       if (!text) continue;
-      Strings tokens = split(text->view(), '\n');
-      for (std::string& token : tokens) {
-        if (token.ends_with('\r')) token.pop_back();
-      }
-      while (!tokens.empty() && tokens.back().empty()) tokens.pop_back();
+      const Strings tokens = vocabulary_lines(text->view());
       layer.weights["vocabulary"] = Tensor::from_strings({std::ssize(tokens)}, tokens);
     }
   }
@@ -321,29 +221,20 @@ class ObjectLoader {
 
 }  // namespace
 
-void assign_listed_weights(Layer& layer, std::vector<NamedWeight> weights) {
-  std::erase_if(weights, [](const NamedWeight& weight) {
-    return last_part(weight.name).starts_with("rnn_state") || weight.name.ends_with("seed_generator_state");
-  });
-  const bool is_assigned = !layer.is_model() && (assign_in_order(layer, weights) || assign_by_role(layer, weights));
-  if (is_assigned || layer.kind == Kind::kCustom) return;
-  if (layer.children.empty()) return note_count(layer, weights.size(), layer.slots.size());
-  // TensorFlow 1 may have changed a name to make it unique, and then only the order tells.
-  if (!NameMatcher(weights).assign(layer, "") && assign_in_order(layer, weights)) clear_problems(layer);
-  share_weights(layer);
+void note_weight_count(Layer& layer, size_t found, size_t expected) {
+  layer.problem = fmt::format("the file has {} weights for it, where Keras's layer has {}", found, expected);
 }
 
-void load_legacy_weights(Layer& model, const hdf5::Object& group) {
-  for (Layer& layer : model.children) {
-    const auto owner = group.find(layer.name);
-    std::vector<NamedWeight> weights;
-    for (const std::string& name : owner ? listed_names(*owner, "weight_names") : Strings()) {
-      const auto dataset = owner->find(name);
-      if (!dataset) fail("it lacks the weight {}, or only links to it", quote(name));
-      weights.push_back({name.substr(0, name.rfind(':')), dataset->dataset()});
-    }
-    assign_listed_weights(layer, std::move(weights));
-  }
+bool take_initial_slope(Layer& activation) {
+  const Json& slope = activation.config["initial_alpha"];
+  if (activation.class_name != "PReLU" || !slope.is_number()) return false;
+  activation.weights["alpha"] = Tensor::from_floats(DType::kF32, {1}, {slope.real()});
+  return true;
+}
+
+void share_weights(Layer& model) {
+  std::map<std::string, const Layer*> first_seen;
+  share_weights(model, first_seen);
 }
 
 void load_object_weights(Layer& model, const hdf5::Object& root, const AssetReader& read_asset) {

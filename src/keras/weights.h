@@ -1,4 +1,4 @@
-// Gives each layer its weights. A layer whose weights are not found gets a `problem`.
+// The weights of a .keras file, and what all files share. A layer whose weights are not found gets a `problem`.
 #pragma once
 
 #include <functional>
@@ -8,17 +8,14 @@
 
 namespace tensorferry::keras {
 
-struct NamedWeight {
-  /// "dense/kernel"
-  std::string name;
-  Tensor value;
-};
+void note_weight_count(Layer& layer, size_t found, size_t expected);
 
-/// From the list of all weights of a layer and those inside it, as in an HDF5 model file or a TF.js manifest.
-void assign_listed_weights(Layer& layer, std::vector<NamedWeight> weights);
+/// Keras builds a PReLU that is an activation when it first runs, so a model that never ran has the initial slope.
+/// Returns whether that is known.
+bool take_initial_slope(Layer& activation);
 
-/// From the group "model_weights" of an HDF5 model file.
-void load_legacy_weights(Layer& model, const hdf5::Object& group);
+/// Gives the later appearances of a shared layer what the first one has.
+void share_weights(Layer& model);
 
 /// From the weights and assets of a .keras file, which mirror the attributes of the Python objects.
 using AssetReader = std::function<std::optional<Bytes>(const std::string& path)>;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "keras/weights.h"
+#include "keras/listed_weights.h"
 
 namespace tensorferry::tfjs {
 

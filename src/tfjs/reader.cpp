@@ -111,12 +111,12 @@ Model read_graph_model(const Json& file, const std::vector<keras::NamedWeight>& 
   return tf::build_serving_model(meta, signature.outputs.empty() ? nullptr : &signature, nullptr, folder, options);
 }
 
-Model read_layers_model(const Json& topology, std::vector<keras::NamedWeight> weights) {
+Model read_layers_model(const Json& topology, const std::vector<keras::NamedWeight>& weights) {
   // It means what TF.js computes, whichever Keras 2 it came from. TF.js cannot load one from Keras 3.
   const keras::Version origin = keras::parse_version(topology["keras_version"].text("tfjs"));
   const keras::Version version = origin < keras::kKeras3 ? keras::kTensorFlowJs : origin;
   keras::Layer model = keras::parse_model(topology["model_config"].or_else(topology), version);
-  keras::assign_listed_weights(model, std::move(weights));
+  keras::assign_listed_weights(model, weights, version);
   return keras::build_graph(model, version);
 }
 
@@ -137,9 +137,9 @@ std::optional<std::string> locate_model(const std::string& path, const Bytes& co
 Model read_model(const std::string& file, const Options& options) {
   const Json description = Json::parse(open_model_file(file).view());
   const Json& topology = description.need("modelTopology");
-  std::vector<keras::NamedWeight> weights = read_manifest(description["weightsManifest"], folder_of(file));
+  const std::vector<keras::NamedWeight> weights = read_manifest(description["weightsManifest"], folder_of(file));
   if (topology.has("node")) return read_graph_model(description, weights, folder_of(file), options);
-  return read_layers_model(topology, std::move(weights));
+  return read_layers_model(topology, weights);
 }
 
 }  // namespace tensorferry::tfjs

@@ -17,7 +17,7 @@ KERNEL, X = normal(40, 40), normal(2, 40)
 TERABYTE = [1 << 19, 1 << 19]
 DENSE = {
     "class_name": "Dense",
-    "config": {"name": "d", "units": 40, "use_bias": False, "batch_input_shape": [None, 40]},
+    "config": {"name": "d", "activation": "linear", "units": 40, "use_bias": False, "batch_input_shape": [None, 40]},
 }
 TOPOLOGY = {"class_name": "Sequential", "config": {"layers": [DENSE]}}
 

@@ -110,6 +110,63 @@ def test_more_tensorflow_functions(tmp_path):
     check(functional(build, X, library=tf_keras), tmp_path / "model.h5", X)
 
 
+@pytest.mark.parametrize(("dtype", "open_axes"), [("uint8", 1), ("float32", 3)])
+def test_image_functions_in_keras_2(dtype, open_axes, tmp_path):
+    pixels = (np.abs(floats(2, 10, 7, 3)) * (40 if dtype == "uint8" else 0.2)).astype(dtype)
+
+    def build(x):
+        image = tf.image
+        return [
+            *(image.convert_image_dtype(x, to, saturate=True) for to in ("float32", "uint8", "uint16", "int8")),
+            *(image.central_crop(x, fraction) for fraction in (0.6, 0.8, 1.0)),
+            *(image.rot90(x, k) for k in (1, 2, -1)),
+            image.per_image_standardization(x),
+            image.adjust_brightness(x, 0.3),
+            image.adjust_contrast(x, 1.7),
+            image.adjust_gamma(x, 0.7, 1.2),
+            image.crop_to_bounding_box(x, 1, 2, 5, 4),
+            image.pad_to_bounding_box(x, 1, 2, 12, 11),
+            image.resize_with_crop_or_pad(x, 7, 10),
+            image.transpose(x),
+            image.grayscale_to_rgb(image.rgb_to_grayscale(x)),
+        ]
+
+    check(functional(build, pixels, library=tf_keras, open_axes=open_axes), tmp_path / "model.h5", pixels)
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras])
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_fine_tuned_bases_under_wrappers(library, is_renamed, tmp_path):
+    """Once layers are renamed, only the order of the weights tells whose they are."""
+    layers = library.layers
+
+    def base(outer, inner):
+        chain = [layers.Dense(4), layers.BatchNormalization(), layers.Dense(4)]
+        for part in chain if is_renamed else ():
+            part(X[0])
+            setattr(part, "name" if library is keras else "_name", f"renamed_{part.name}")
+        if is_renamed:  # Keras 2 does not record that a Sequential is frozen.
+            model = functional(lambda y: chain[2](chain[1](chain[0](y))), X[0], library=library)
+        else:
+            model = library.Sequential([library.Input((4,)), *chain])
+        model.trainable, chain[2].trainable, chain[0].trainable = outer, inner, not inner
+        return model
+
+    def chained(first, second):
+        return functional(lambda y: second(first(y)), X[0], library=library)
+
+    def build(x):
+        flags = [(outer, inner) for outer in (False, True) for inner in (False, True)]
+        return [
+            *(layers.TimeDistributed(base(*pair))(x) for pair in flags),
+            *(layers.TimeDistributed(base(*pair), trainable=False)(x) for pair in flags),
+            *(chained(base(*pair), base(True, True))(x[:, 0]) for pair in flags),
+            *(base(*pair)(x[:, 0]) for pair in flags),
+        ]
+
+    check(functional(build, X, library=library), tmp_path / "model.h5", X)
+
+
 def test_an_unknown_argument_is_not_ignored(tmp_path):
     functional(lambda x: tf.nn.silu(x, beta=2.0), X, library=tf_keras).save(str(tmp_path / "model.h5"))
     with pytest.raises(Refused, match="its argument 'beta'"):
@@ -194,6 +251,21 @@ def test_hdf5_layouts(saved, tmp_path, version, storage):
     ):
         rewrite(source, new, **storage)
     assert_same(convert(tmp_path / "new.h5").run(X), wanted)
+
+
+@pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}])
+def test_a_changed_chunk_fails_its_fletcher32_checksum(storage, tmp_path):
+    model = functional(keras.layers.Dense(3, name="head"), X)
+    model.save(tmp_path / "plain.h5")
+    with h5py.File(tmp_path / "plain.h5") as source, h5py.File(tmp_path / "model.h5", "w") as new:
+        rewrite(source, new, fletcher32=True, **storage)
+        chunk = new["model_weights/head/head/kernel"].id.get_chunk_info(0)
+    assert_same(convert(tmp_path / "model.h5").run(X), expected(model, X))
+    content = np.fromfile(tmp_path / "model.h5", "uint8")
+    content[chunk.byte_offset + 5] ^= 1
+    content.tofile(tmp_path / "model.h5")
+    with pytest.raises(Refused, match=r"model\.h5.*fletcher32"):
+        convert(tmp_path / "model.h5")
 
 
 def test_weights_alone_are_named_as_such(saved):

@@ -1,3 +1,4 @@
+#include "keras/config_keys.h"
 #include "keras/lowerings/layer_call.h"
 
 namespace tensorferry::keras {
@@ -86,13 +87,20 @@ Value log_softmax(Builder& b, Value x, const Json& parameters) {
   return b.sub(x, b.reduce("ReduceLogSumExp", x, axes, true));
 }
 
-// The threshold is the largest of (the sum of the k largest - 1) / k.
-Value sparsemax(Builder& b, Value x, const Json& parameters) {
+// The threshold is the largest of (the sum of the k largest - 1) / k. Before Keras 3.16, it is made of the sum of all
+// those sums up to that k.
+Value sparsemax(Builder& b, Value x, const Json& parameters, Version version) {
+  constexpr Version kFirstWithOneSum = 316;
   const int64_t axis = normalize_axis(parameters["axis"].integer(-1), x.rank());
   const Value sorted = b.op_with_outputs("TopK", 2, {x, b.dims({x.dim(axis)})}, {{"axis", axis}})[0];
   const Value counts = b.add(tf::positions(b, x.dim(axis), x.rank() - 1 - axis, x.dtype()), 1);
-  const Value candidates = b.div(b.sub(b.op("CumSum", {sorted, b.dim(axis)}), 1), counts);
-  return b.op("Relu", {b.sub(x, b.reduce("ReduceMax", candidates, {axis}, true))});
+  const Value sums = b.op("CumSum", {sorted, b.dim(axis)});
+  const Value candidates = b.div(b.sub(sums, 1), counts);
+  if (version >= kFirstWithOneSum) return b.op("Relu", {b.sub(x, b.reduce("ReduceMax", candidates, {axis}, true))});
+  const auto total = [&](Operand term) {
+    return b.reduce("ReduceSum", b.where(b.greater(sorted, candidates), term, b.scalar(0, x.dtype())), {axis}, true);
+  };
+  return b.op("Relu", {b.sub(x, b.div(b.sub(total(sums), 1), total(1)))});
 }
 
 Value activation_of_layer(Builder& b, Value x, std::string_view class_name, const Json& config, Version version) {
@@ -117,6 +125,18 @@ Values softmax_layer(Builder& b, LayerCall& call) {
   return {masked_softmax(b, call.input(), call.output_masks[0], call.config["axis"].or_else(-1).ints(), call.version)};
 }
 
+// Keras 2 files a function by its name alone. One that neither that release nor tf.nn had is the user's.
+bool is_users_own(const std::string& name, Version version) {
+  static const Strings shared = split(
+      "elu exponential hard_sigmoid leaky_relu linear log_sigmoid log_softmax log_softmax_v2 relu relu6 selu sigmoid "
+      "silu softmax softmax_v2 softplus softsign swish tanh",
+      ' ');
+  constexpr Version kFirstWithMish = 212;
+  if (version == kTensorFlowJs || contains(shared, name)) return false;
+  if (name == "gelu_new") return true;
+  return version < (name == "gelu" ? kFirstInTensorFlow + 1 : name == "mish" ? kFirstWithMish : kKeras3);
+}
+
 Values prelu(Builder& b, LayerCall& call) { return {b.op("PRelu", {call.input(), call.weight("alpha")})}; }
 
 }  // namespace
@@ -139,7 +159,11 @@ Value masked_softmax(Builder& b, Value x, Value mask, const Ints& axes, Version 
 Value named_activation(Builder& b, Value x, std::string_view name, const Json& parameters, Version version) {
   static const std::unordered_map<std::string_view, Function> functions = {
       {"celu", celu},
+      {"abs", borrowed<"Abs">},
+      {"absolute", borrowed<"Abs">},
+      {"cos", borrowed<"Cos">},
       {"elu", elu},
+      {"exp", borrowed<"Exp">},
       {"exponential", borrowed<"Exp">},
       {"gelu", gelu},
       {"glu", glu},
@@ -157,6 +181,7 @@ Value named_activation(Builder& b, Value x, std::string_view name, const Json& p
       {"selu", borrowed<"Selu">},
       {"sigmoid", borrowed<"Sigmoid">},
       {"silu", silu},
+      {"sin", borrowed<"Sin">},
       {"soft_shrink", soft_shrink},
       {"softmax", softmax_function},
       {"softmax_v2", softmax_function},
@@ -164,7 +189,7 @@ Value named_activation(Builder& b, Value x, std::string_view name, const Json& p
       {"softsign", borrowed<"Softsign">},
       {"sparse_plus", sparse_plus},
       {"sparse_sigmoid", sparse_sigmoid},
-      {"sparsemax", sparsemax},
+      {"square", borrowed<"Square">},
       {"squareplus", squareplus},
       {"swish", silu},
       {"tanh", borrowed<"Tanh">},
@@ -172,6 +197,7 @@ Value named_activation(Builder& b, Value x, std::string_view name, const Json& p
       {"threshold", threshold},
   };
   if (name == "linear") return x;
+  if (name == "sparsemax") return sparsemax(b, x, parameters, version);
   if (name == "gelu_new") return gelu(b, x, Json().set("approximate", true));
   if (name == "hard_sigmoid")
     return b.op("HardSigmoid", {x}, {{"alpha", version < kKeras3 ? 0.2 : 1.0 / 6}, {"beta", 0.5}});
@@ -179,20 +205,30 @@ Value named_activation(Builder& b, Value x, std::string_view name, const Json& p
   return entry == functions.end() ? Value() : entry->second(b, x, parameters);
 }
 
-std::string activation_name(const Json& activation) {
-  if (!activation.is_object()) return activation.text("linear");
+std::string activation_name(const Json& activation, Version version) {
   const bool is_function = activation["class_name"].is("function");
-  std::string name = (is_function ? activation["config"] : activation["class_name"]).text();
-  const std::string package = split(activation["module"].text("keras") + ".", '.')[0];
-  // Keras 3 files any function that it does not know under "builtins", and these are tf.nn's.
-  const bool is_tensorflows = is_function && (name == "softmax_v2" || name == "log_softmax_v2" || name == "swish");
-  if (package != "keras" && package != "tf_keras" && package != "tensorflow" && !is_tensorflows)
+  std::string name = (!activation.is_object() ? activation
+                      : is_function           ? activation["config"]
+                                              : activation["class_name"])
+                         .text("linear");
+  // Before Keras 3.16, any function that is not Keras's is filed under "builtins". These names are tf.nn's alone.
+  const bool is_tensorflows = activation["module"].is("builtins") && name.ends_with("softmax_v2");
+  if (activation.is_object() ? is_foreign(activation) && !is_tensorflows : is_users_own(name, version))
     throw Refusal(fmt::format("its activation {} is Python code", quote(name)), std::string(kExportAdvice));
-  return name;
+  // Two functions mean something else in another module.
+  const std::string module = activation["module"].text("");
+  if (name == "hard_sigmoid" && (module.starts_with("tf_keras") || module.find("legacy") != std::string::npos) &&
+      version >= kKeras3)
+    throw Refusal("its activation is the hard_sigmoid of Keras 2", std::string(kExportAdvice));
+  return name == "gelu" && (module.starts_with("keras.ops") || module.starts_with("keras.src.ops")) ? "gelu_new" : name;
 }
 
 Value activate(Builder& b, Value x, const Json& activation, Version version) {
-  const std::string name = activation_name(activation);
+  const std::string name = activation_name(activation, version);
+  if (activation["config"].is_object()) {
+    if (const std::string objection = objection_to_config(activation, version); !objection.empty())
+      throw Refusal(fmt::format("of its activation {}: {}", quote(name), objection), std::string(kExportAdvice));
+  }
   const Value y = activation["config"].is_object() ? activation_of_layer(b, x, name, activation["config"], version)
                                                    : named_activation(b, x, name, {}, version);
   if (!y) throw Refusal(fmt::format("its activation {} is not Keras's own", quote(name)), std::string(kExportAdvice));

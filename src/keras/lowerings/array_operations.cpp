@@ -13,14 +13,18 @@ Values reduction(Builder& b, LayerCall& call) {
   Value x = first_operand(b, call);
   if (!call.argument(kByName, {"initial"}).is_null()) refuse("it has an initial value");
   if (op == "Any" || op == "All") x = b.cast(x, DType::kBool);
-  if (!is_tensorflow(call) && op == "Mean") x = as_float(b, x);
-  if (!is_tensorflow(call) && (op == "Sum" || op == "Prod") && !is_float(x.dtype()) && bit_width(x.dtype()) < 32)
+  if (!is_tensorflow(call) && op == "Mean") x = as_float(b, call, x);
+  // The TensorFlow backend ignores a type that is asked for.
+  const DType asked = requested_dtype(call, {"dtype"}, DType::kUndefined);
+  if (asked != DType::kUndefined && asked != x.dtype()) refuse("it is asked for another type than its operand's");
+  if (!is_tensorflow(call) && (op == "Sum" || op == "Prod") && asked == DType::kUndefined && !is_float(x.dtype()) &&
+      bit_width(x.dtype()) < 32)
     x = b.cast(x, is_unsigned(x.dtype()) ? DType::kU32 : DType::kI32);
   return {tf::emit(b, op, {x, b.ints(axes_or_all(call, x))}, {{"keep_dims", keeps_dims(call)}})};
 }
 
 Values variance(Builder& b, LayerCall& call) {
-  const Value x = as_float(b, first_operand(b, call));
+  const Value x = as_float(b, call, first_operand(b, call));
   const Value deviation = b.sub(x, b.reduce("ReduceMean", x, axes_or_all(call, x), true));
   return {b.reduce("ReduceMean", b.mul(deviation, deviation), axes_or_all(call, x), keeps_dims(call))};
 }
@@ -29,6 +33,7 @@ Values deviation(Builder& b, LayerCall& call) { return {b.sqrt(variance(b, call)
 
 Values moments(Builder& b, LayerCall& call) {
   const Value x = first_operand(b, call);
+  if (!is_float(x.dtype())) refuse("its operand is not of floats");
   return {b.reduce("ReduceMean", x, axes_or_all(call, x), keeps_dims(call)), variance(b, call)[0]};
 }
 
@@ -39,12 +44,12 @@ Values count_nonzero(Builder& b, LayerCall& call) {
 }
 
 Values logsumexp(Builder& b, LayerCall& call) {
-  const Value x = first_operand(b, call);
+  const Value x = as_float(b, call, first_operand(b, call));
   return {b.reduce("ReduceLogSumExp", x, axes_or_all(call, x), keeps_dims(call))};
 }
 
 Values norm(Builder& b, LayerCall& call) {
-  const Value x = as_float(b, first_operand(b, call));
+  const Value x = as_float(b, call, first_operand(b, call));
   const Json& order = call.argument(kByName, {"ord"});
   const bool is_vector = axes_or_all(call, x).size() == 1 || (is_tensorflow(call) && axis_of(call).is_null());
   const bool is_euclidean = !order.is_number() ? !order.is("nuc") : is_vector && order.real() == 2;
@@ -53,7 +58,7 @@ Values norm(Builder& b, LayerCall& call) {
 }
 
 Values normalize(Builder& b, LayerCall& call) {
-  const Value x = as_float(b, first_operand(b, call));
+  const Value x = as_float(b, call, first_operand(b, call));
   const double epsilon = call.argument(kByName, {"epsilon"}).real(is_tensorflow(call) ? 1e-12 : 1e-7);
   if (call.argument(kByName, {"order"}).integer(2) != 2) refuse("its order is not 2");
   return {l2_normalize(b, x, axes_or_all(call, x), is_tensorflow(call) ? epsilon : epsilon * epsilon)};
@@ -107,6 +112,12 @@ Values factors(Builder& b, const LayerCall& call) {
   return promoted(b, call, {call.argument(0, {"x1", "a"}), call.argument(1, {"x2", "b"})});
 }
 
+// Keras multiplies int8 by int8 in int32.
+Values widened_bytes(Builder& b, const LayerCall& call, Values operands) {
+  for (Value& x : operands) x = !is_tensorflow(call) && x.dtype() == DType::kI8 ? b.cast(x, DType::kI32) : x;
+  return operands;
+}
+
 Values dot(Builder& b, LayerCall& call) {
   const Values operands = factors(b, call);
   if (operands[0].rank() == 0 || operands[1].rank() == 0) return {b.op("Mul", operands)};
@@ -129,11 +140,14 @@ Values matrix_transpose(Builder& b, LayerCall& call) {
 
 Values matmul(Builder& b, LayerCall& call) {
   Values operands = factors(b, call);
+  for (Value& x : operands) x = b.cast(x, requested_dtype(call, {"output_type"}, x.dtype()));
   for (size_t i = 0; i < 2; ++i) {
     const auto flag = [&](const std::string& stem) { return call.argument(kByName, {stem + "ab"[i]}).flag(); };
     if (flag("transpose_") || flag("adjoint_"))
       operands[i] = tf::swap_axes(b, operands[i], operands[i].rank() - 2, operands[i].rank() - 1);
   }
+  if (operands[0].has_rank() && operands[1].has_rank() && operands[0].rank() != 1 && operands[1].rank() != 1)
+    operands = widened_bytes(b, call, operands);
   return {b.matmul(operands[0], operands[1])};
 }
 
@@ -143,7 +157,8 @@ Values einsum(Builder& b, LayerCall& call) {
   if (is_tensorflow(call) && operands.size() < 2)
     throw Refusal("Keras 2 left its operands out of the file", std::string(kExportAdvice));
   const std::string& equation = call.argument(kByName, {"subscripts", "equation"}).text();
-  return {tf::emit(b, "Einsum", promoted(b, call, operands), {{"equation", equation}, {"N", operands.size()}})};
+  return {tf::emit(b, "Einsum", widened_bytes(b, call, promoted(b, call, operands)),
+                   {{"equation", equation}, {"N", operands.size()}})};
 }
 
 Values shape(Builder& b, LayerCall& call) {
@@ -154,8 +169,8 @@ Values size(Builder& b, LayerCall& call) {
   return {b.cast(b.dim(product(first_operand(b, call).shape())), requested_dtype(call, {"out_type"}, DType::kI32))};
 }
 
-// The shape is only checked.
 Values ensure_shape(Builder& b, LayerCall& call) {
+  b.model().note("the check of tf.ensure_shape is dropped");
   call.argument(1, {"shape"});
   return {first_operand(b, call)};
 }

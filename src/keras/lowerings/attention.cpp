@@ -1,11 +1,9 @@
 #include <cmath>
 
-#include "keras/lowerings/layer_call.h"
+#include "keras/lowerings/operations.h"
 
 namespace tensorferry::keras {
 namespace {
-
-constexpr size_t kByNameOnly = 99;
 
 Value both(Builder& b, Value first, Value second) {
   return first && second ? b.logical_and(first, second) : first ? first : second;
@@ -14,6 +12,11 @@ Value both(Builder& b, Value first, Value second) {
 // [queries, keys]: how far each key lies before each query.
 Value distances(Builder& b, const Dim& queries, const Dim& keys) {
   return b.sub(tf::positions(b, queries, 1), b.iota(keys));
+}
+
+// A query that may see nothing is spread evenly, where Keras 3's Softmax layer gives zeros.
+Value spreading_softmax(Builder& b, Value scores, Value mask, const Ints& axes) {
+  return softmax(b, mask ? b.where(mask, scores, -0.7 * tf::largest_finite(scores.dtype())) : scores, axes);
 }
 
 class MultiHead {
@@ -25,9 +28,7 @@ class MultiHead {
     const Value q = project(query, "query");
     const Value k = project(input(key_), "key");
     const Value v = project(input(value_), "value");
-    axes_ = call_.config["attention_axes"].is_null()
-                ? axis_range(1, query.rank() - 1)
-                : normalize_axes(call_.config["attention_axes"].ints(), query.rank());
+    axes_ = attention_axes(query.rank());
     batch_ = other_axes(concatenated(axes_, {query.rank()}), q.rank());
     const Dims leading = pick(q.shape(), batch_);
     const int64_t repeats = floor_div(q.dim(-2), k.dim(-2)).value();
@@ -47,6 +48,23 @@ class MultiHead {
  private:
   Value input(const Json& argument) const { return b_.cast(call_.cast_tensor(argument), dtype()); }
   DType dtype() const { return call_.cast_tensor(query_).dtype(); }
+
+  // Keras 3's fused attention, which runs over the steps whatever the axes are.
+  bool is_fused() const {
+    constexpr Version kFirstThatFuses = 307;
+    return call_.version >= kFirstThatFuses && input(query_).rank() == 3 && call_.config["dropout"].real(0) == 0 &&
+           !call_.argument(kByName, {"return_attention_scores"}).flag();
+  }
+
+  // Before Keras 3.12 a negative axis counts on the projected tensor, which has one more for the heads.
+  Ints attention_axes(int64_t rank) const {
+    constexpr Version kFirstThatCountsOnInput = 312;
+    const Json& given = call_.config["attention_axes"];
+    if (given.is_null() || is_fused()) return axis_range(1, rank - 1);
+    Ints axes = normalize_axes(given.ints(), call_.version < kFirstThatCountsOnInput ? rank + 1 : rank);
+    if (contains(axes, rank)) refuse("it attends over the features of its heads");
+    return axes;
+  }
 
   // Contracts the last `inner` axes with the first ones of the kernel.
   Value project(Value x, const std::string& part, int64_t inner = 1) const {
@@ -79,23 +97,21 @@ class MultiHead {
                           ? Value()
                           : mask_for(key_, 5, "key_mask", -2));
     const auto offsets = [&] { return b_.unsqueeze(distances(b_, input(query_).dim(1), input(value_).dim(1)), {0}); };
-    if (call_.argument(kByNameOnly, {"use_causal_mask"}).flag()) mask = both(b_, mask, b_.greater_equal(offsets(), 0));
+    if (call_.argument(kByName, {"use_causal_mask"}).flag()) mask = both(b_, mask, b_.greater_equal(offsets(), 0));
     if (const Json& window = call_.config["sliding_window"]; !window.is_null())
       mask = both(b_, mask, b_.less(b_.abs(offsets()), window.integer()));
     const Json& given = call_.argument(call_.version >= kKeras3 ? 6 : 3, {"attention_mask"});
     return given.is_null() ? mask : both(b_, mask, b_.cast(call_.cast_tensor(given), DType::kBool));
   }
 
-  // Keras 3's fused attention spreads a query that may see nothing evenly, and its Softmax layer gives zeros.
   Value weigh(Value scores) const {
     const int64_t count = std::ssize(axes_);
     const Ints key_axes = axis_range(-count, 0);
     Value mask = attention_mask();
     while (mask && mask.rank() < scores.rank()) mask = b_.unsqueeze(mask, {std::max(-2 * count - 1, -mask.rank() - 1)});
-    const bool is_fused = call_.version >= kKeras3 && scores.rank() == 4 && call_.config["dropout"].real(0) == 0 &&
-                          !call_.argument(kByNameOnly, {"return_attention_scores"}).flag();
-    if (!mask || !is_fused) return masked_softmax(b_, scores, mask, key_axes, call_.version);
-    return softmax(b_, b_.where(mask, scores, -0.7 * tf::largest_finite(scores.dtype())), key_axes);
+    if (is_fused() || call_.config["softmax_robust_masking"].flag())
+      return spreading_softmax(b_, scores, mask, key_axes);
+    return masked_softmax(b_, scores, mask, key_axes, call_.version);
   }
 
   Builder& b_;
@@ -123,11 +139,10 @@ Value pair_scores(Builder& b, const LayerCall& call, Value query, Value key) {
 Values single_head(Builder& b, LayerCall& call) {
   constexpr Version kFirstWithZeros = 316;
   const Values inputs = call.inputs();
-  if (inputs.size() < 2 || !call.config.has("use_scale"))
-    throw Refusal("it is a custom layer with the name of one of Keras's", std::string(kExportAdvice));
+  if (inputs.size() < 2) refuse("it does not have a query and a value");
   const Value scores = pair_scores(b, call, inputs[0], inputs.back());
   Value mask = call.masks()[1] ? b.unsqueeze(call.masks()[1], {-2}) : Value();
-  if (call.argument(kByNameOnly, {"use_causal_mask", "causal"}).flag())
+  if (call.argument(kByName, {"use_causal_mask", "causal"}).flag())
     mask = both(b, mask, b.greater_equal(distances(b, scores.dim(-2), scores.dim(-1)), 0));
   const Value weights = masked_softmax(b, scores, mask, {-1}, call.version < kFirstWithZeros ? 0 : call.version);
   const Value y = b.matmul(weights, inputs[1]);
@@ -135,7 +150,32 @@ Values single_head(Builder& b, LayerCall& call) {
   return {call.mask() ? b.where(b.unsqueeze(call.mask(), {-1}), y, 0) : y, weights};
 }
 
+// The operands are [batch, steps, heads, features]. Keras's TensorFlow backend has no use for the soft cap.
+Values dot_product_attention(Builder& b, LayerCall& call) {
+  constexpr Version kFirstThatScales = 307;
+  if (call.version < kFirstThatScales) refuse("Keras 3.6 squares its scores by mistake");
+  call.argument(kByName, {"attn_logits_soft_cap", "flash_attention"});
+  Values operands =
+      promoted(b, call, {call.argument(0, {"query"}), call.argument(1, {"key"}), call.argument(2, {"value"})});
+  for (Value& x : operands) x = b.transpose(b.assume_rank(x, 4), {0, 2, 1, 3});
+  Value scores = tf::widened(b, b.matmul(operands[0], tf::swap_axes(b, operands[1], 2, 3)));
+  const auto given = [&](size_t position, std::string_view name, DType dtype) {
+    const Json& argument = call.argument(position, {name});
+    return argument.is_null() ? Value() : b.cast(as_tensor(b, call, argument, dtype), dtype);
+  };
+  const Value scale = given(5, "scale", scores.dtype());
+  scores = b.mul(scores, scale ? scale : b.div(1, b.sqrt(tf::number(b, operands[1].dim(3), scores.dtype()))));
+  if (const Value bias = given(3, "bias", scores.dtype())) scores = b.add(scores, bias);
+  Value mask = given(4, "mask", DType::kBool);
+  if (call.argument(kByName, {"is_causal"}).flag())
+    mask = both(b, mask, b.greater_equal(distances(b, scores.dim(2), scores.dim(3)), 0));
+  const Value weights = b.cast(spreading_softmax(b, scores, mask, {-1}), operands[2].dtype());
+  return {b.transpose(b.matmul(weights, operands[2]), {0, 2, 1, 3})};
+}
+
 }  // namespace
+
+LayerTable attention_operations() { return {{"dot_product_attention", dot_product_attention}}; }
 
 LayerTable attention_layers() {
   return {{"AdditiveAttention", single_head},

@@ -1,5 +1,6 @@
 // Lookups, buckets and text.
 #include <charconv>
+#include <unordered_set>
 
 #include "keras/lowerings/layer_call.h"
 
@@ -41,13 +42,16 @@ Value encode(Builder& b, const LayerCall& call, Value ids, int64_t depth, DType 
 Values category_encoding(Builder& b, LayerCall& call) {
   const int64_t depth = call.config["num_tokens"].or_else(call.config["max_tokens"]).integer();
   const DType dtype = call.config["dtype"].is_text() ? parse_dtype(call.config["dtype"]) : call.dtype();
+  if (call.version < kKeras3)
+    b.model().note("CategoryEncoding is not checked: an id out of range counts nowhere, where Keras raises");
   return {encode(b, call, call.raw_input(), depth, dtype, call.cast_tensor(call.argument(1, {"count_weights"})))};
 }
 
 Values discretization(Builder& b, LayerCall& call) {
   if (call.config["bin_boundaries"].is_null()) refuse("its boundaries are not in the file");
   const Floats boundaries = literal(call.config["bin_boundaries"], DType::kF32).floats();
-  const Value ids = tf::emit(b, "Bucketize", {call.raw_input()}, {{"boundaries", boundaries}});
+  const Value x = call.version < kKeras3 ? call.raw_input() : call.preprocessed_input();
+  const Value ids = tf::emit(b, "Bucketize", {x}, {{"boundaries", boundaries}});
   constexpr Version kFirstWithInt32 = 312;
   const DType dtype = output_mode(call) != "int"       ? call.dtype()
                       : call.version < kFirstWithInt32 ? DType::kI64
@@ -72,6 +76,7 @@ class Vocabulary {
     tokens_ = stored_tokens();
     had_special_ = sublist(tokens_, 0, std::ssize(special_)) == special_;
     if (!had_special_) tokens_ = concatenated(special_, tokens_);
+    check_tokens();
   }
 
   Value tokens_of(Value ids) const {
@@ -82,6 +87,8 @@ class Vocabulary {
   Value ids_of(Value x) const {
     const bool is_hashed = dtype_ == DType::kString || call_.config["oov_method"].is("farmhash");
     if (buckets_ > 1 && is_hashed) refuse("it hashes unknown tokens, and ONNX has no such hash");
+    if (buckets_ == 0)
+      b_.model().note("a lookup with num_oov_indices=0 is not checked: an unknown token gives -1, where Keras raises");
     const int64_t first_bucket = std::ssize(special_) - buckets_;
     Strings keys = sublist(tokens_, std::ssize(special_));
     Ints ids = axis_range(std::ssize(special_), std::ssize(tokens_));
@@ -119,11 +126,35 @@ class Vocabulary {
     return tokens;
   }
 
+  // A .keras file has a line for each token, so one that holds a line end shows only in the count.
+  void check_tokens() const {
+    const int64_t size = call_.config["vocabulary_size"].integer(0);
+    if (call_.stored_weight("vocabulary") && size > std::ssize(special_) && size != std::ssize(tokens_)) {
+      throw Refusal(
+          fmt::format("its vocabulary has {} lines for {} tokens, so a token holds a line end or the file was changed",
+                      tokens_.size(), size),
+          std::string(kExportAdvice));
+    }
+    const Json& encoding = call_.config["encoding"];
+    const bool is_recoded = call_.stored_weight("vocabulary") &&
+                            !contains(Strings{"utf-8", "utf8", "utf_8", "ascii"}, lower_case(encoding.text("utf-8")));
+    const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
+    std::unordered_set<std::string_view> seen;
+    for (size_t i = special_.size(); i < tokens_.size(); ++i) {
+      const std::string& token = tokens_[i];
+      if (!seen.insert(token).second) refuse("its vocabulary has the token {} twice", quote(token));
+      if (token == mask_) refuse("its vocabulary has the mask token {} among the others", quote(token));
+      if (is_recoded && !std::all_of(token.begin(), token.end(), is_ascii))
+        refuse("its tokens are in the encoding {}", quote(encoding.text()));
+    }
+  }
+
   Tensor as_tensor(const Strings& tokens) const {
     if (dtype_ == DType::kString) return Tensor::from_strings({std::ssize(tokens)}, tokens);
     Ints numbers;
     for (const std::string& token : tokens) {
-      if (std::from_chars(token.data(), token.data() + token.size(), numbers.emplace_back()).ec != std::errc())
+      const auto [end, error] = std::from_chars(token.data(), token.data() + token.size(), numbers.emplace_back());
+      if (error != std::errc() || end != token.data() + token.size())
         refuse("its token {} is not an integer", quote(token));
     }
     return Tensor::from_ints(DType::kI64, {std::ssize(numbers)}, numbers);

@@ -174,8 +174,8 @@ Values upsampling(Builder& b, LayerCall& call) {
   // Pixels are not centred before TensorFlow 2, nor in TF.js.
   const Value y = method == "nearest"
                       ? tf::emit(b, "ResizeNearestNeighbor", {x, b.dims(size)}, {{"half_pixel_centers", true}})
-                  : call.version < 204 ? tf::emit(b, "ResizeBilinear", {x, b.dims(size)})
-                                       : resize_as_keras(b, x, size, method, false, call.version);
+                  : call.version < kFirstInTensorFlow ? tf::emit(b, "ResizeBilinear", {x, b.dims(size)})
+                                                      : resize_as_keras(b, x, size, method, false, call.version);
   return {call.is_channels_first() ? b.transpose(y, to_channels_first(4)) : y};
 }
 

@@ -1,51 +1,8 @@
-// Dense layers, embeddings, merges and reshaping.
+// Merges, masking and reshaping.
 #include "keras/lowerings/layer_call.h"
 
 namespace tensorferry::keras {
 namespace {
-
-Values biased_and_activated(Builder& b, const LayerCall& call, Value y, Value bias) {
-  return {activate(b, bias ? b.add(y, bias) : y, call.config["activation"], call.version)};
-}
-
-Values dense(Builder& b, LayerCall& call) {
-  const Value kernel = call.weight("kernel");
-  if (kernel.dim(1) != call.config.need("units").integer()) refuse("its kernel does not fit its units");
-  return biased_and_activated(b, call, b.matmul(call.float_input(), kernel), call.optional_weight("bias"));
-}
-
-Values ternary_dense(Builder& b, LayerCall& call) {
-  const Value kernel = call.weight("kernel");
-  const Value size = b.abs(kernel);
-  const Value mean = b.reduce("ReduceMean", size, {0, 1});
-  const Json& threshold = call.config["threshold"];
-  const Value is_kept = threshold.is_null() ? b.greater(size, b.mul(mean, 0.5)) : b.greater(size, threshold.real());
-  const Value y = b.matmul(call.float_input(), b.where(is_kept, b.op("Sign", {kernel}), 0));
-  return biased_and_activated(b, call, threshold.is_null() ? b.mul(y, mean) : y, call.optional_weight("bias"));
-}
-
-Values einsum_dense(Builder& b, LayerCall& call) {
-  const Value y = tf::emit(b, "Einsum", {call.float_input(), call.weight("kernel")},
-                           {{"equation", call.config.need("equation").text()}, {"N", 2}});
-  return biased_and_activated(b, call, y, call.optional_weight("bias"));
-}
-
-Value tied_logits(Builder& b, const LayerCall& call) {
-  const Value own = call.optional_weight("reverse_embeddings");
-  const Json& type = call.config["reverse_dtype"];
-  const DType dtype = type.is_null() ? call.dtype() : parse_dtype(type);
-  const Value logits = b.matmul(b.cast(call.raw_input(), dtype),
-                                b.cast(own ? own : b.transpose(call.weight("embeddings"), {1, 0}), dtype));
-  const Json& cap = call.config["logit_soft_cap"];
-  return cap.is_null() ? logits : b.mul(b.op("Tanh", {b.div(logits, cap.real())}), cap.real());
-}
-
-Values embedding(Builder& b, LayerCall& call) {
-  if (call.argument(1, {"reverse"}).flag()) return {tied_logits(b, call)};
-  const Value ids = call.raw_input();
-  if (call.config["mask_zero"].flag()) call.output_masks = {b.not_equal(ids, 0)};
-  return {b.gather(call.weight("embeddings"), is_integer(ids.dtype()) ? ids : b.cast(ids, DType::kI32))};
-}
 
 Value any(Builder& b, Value x, bool keep_dims = false) {
   return tf::emit(b, "Any", {x, b.ints({-1})}, {{"keep_dims", keep_dims}});
@@ -72,7 +29,8 @@ Values dropout(Builder& b, LayerCall& call) {
 Values inner_input(Builder& b, LayerCall& call) {
   Value x = call.raw_input();
   const int64_t rank = std::ssize(call.config["batch_shape"].or_else(call.config["batch_input_shape"]).items());
-  if (call.config["dtype"].is_text() && call.version >= 204) x = b.cast(x, parse_dtype(call.config["dtype"]));
+  if (call.config["dtype"].is_text() && call.version >= kFirstInTensorFlow)
+    x = b.cast(x, parse_dtype(call.config["dtype"]));
   if (x.has_rank() && x.rank() == rank + 1 && x.dim(-1) == 1) return {b.squeeze(x, {-1})};
   return {x.has_rank() && x.rank() == rank - 1 ? b.unsqueeze(x, {-1}) : x};
 }
@@ -207,6 +165,17 @@ Values split_steps(Builder& b, LayerCall& call) {
   return {split(call.input())};
 }
 
+Values autocast(Builder&, LayerCall& call) {
+  if (call.input().dtype() == call.raw_input().dtype()) call.keep_mask();
+  return {call.raw_input()};
+}
+
+// If the first input has a mask, it gets that of the second in its place.
+Values own_mask(Builder&, LayerCall& call) {
+  if (call.mask()) call.output_masks = {call.masks().at(1)};
+  return {call.raw_input()};
+}
+
 Values flatten(Builder& b, LayerCall& call) {
   Value x = call.input();
   if (call.is_channels_first() && x.rank() > 2) x = b.transpose(x, to_channels_last(x.rank()));
@@ -276,11 +245,8 @@ LayerTable core_layers() {
       {"Cropping1D", cropping},
       {"Cropping2D", cropping},
       {"Cropping3D", cropping},
-      {"Dense", masked<dense>},
       {"Dot", dot_layer},
       {"Dropout", dropout},
-      {"EinsumDense", einsum_dense},
-      {"Embedding", embedding},
       {"Flatten", flatten},
       {"GaussianDropout", dropout},
       {"GaussianNoise", dropout},
@@ -293,12 +259,10 @@ LayerTable core_layers() {
       {"Permute", permute},
       {"RepeatVector", repeat_vector},
       {"Reshape", reshape_layer},
-      {"ReversibleEmbedding", embedding},
       {"SpatialDropout1D", dropout},
       {"SpatialDropout2D", dropout},
       {"SpatialDropout3D", dropout},
       {"Subtract", merge<"Sub">},
-      {"TernaryDense", masked<ternary_dense>},
       {"ZeroPadding1D", zero_padding},
       {"ZeroPadding2D", zero_padding},
       {"ZeroPadding3D", zero_padding},
@@ -308,8 +272,10 @@ LayerTable core_layers() {
       {"applications.StochasticDepth", dropout},
       // What keras/graph.cpp builds wrappers from.
       {"Alias", identity},
+      {"Autocast", autocast},
       {"MergeDirections", masked<merge_directions>},
       {"MergeSteps", merge_steps},
+      {"OwnMask", own_mask},
       {"SplitSteps", split_steps},
   };
 }

@@ -104,15 +104,7 @@ Values resize(Builder& b, LayerCall& call) {
 Values grayscale(Builder& b, LayerCall& call) {
   const Value x = first_operand(b, call);
   if (!is_float(x.dtype()) || has_channels_first(call)) refuse("its pixels are integers, or its channels come first");
-  return {b.matmul(x, b.constant(Tensor::from_floats(x.dtype(), {3, 1}, {0.2989, 0.587, 0.114})))};
-}
-
-Values gray_as_rgb(Builder& b, LayerCall& call) { return {b.concat(Values(3, first_operand(b, call)), -1)}; }
-
-template <int Axis>
-Values mirrored(Builder& b, LayerCall& call) {
-  const Value x = first_operand(b, call);
-  return {b.reverse(x, {normalize_axis(Axis, x.rank())})};
+  return {luminance(b, x)};
 }
 
 Values response_normalization(Builder& b, LayerCall& call) {
@@ -154,15 +146,11 @@ LayerTable image_operations() {
       {"depthwise_conv2d", with_channels_first<convolution_operation<true>>},
       {"extract_patches", extract_patches},
       {"image.extract_patches", extract_patches},
-      {"image.flip_left_right", mirrored<-2>},
-      {"image.flip_up_down", mirrored<-3>},
-      {"image.grayscale_to_rgb", gray_as_rgb},
       {"image.resize", resize},
       {"image.resize_bicubic", resize_as_version_1},
       {"image.resize_bilinear", resize_as_version_1},
       {"image.resize_images", resize_as_version_1},
       {"image.resize_nearest_neighbor", resize_as_version_1},
-      {"image.rgb_to_grayscale", grayscale},
       {"local_response_normalization", response_normalization},
       {"max_pool", with_channels_first<pool_operation<"MaxPool">>},
       {"max_pool2d", with_channels_first<pool_operation<"MaxPool">>},

@@ -9,7 +9,7 @@ using ImageFunction = Value (*)(Builder&, const LayerCall&, Value);
 // Passes a batch of channels-last floats to `Function`.
 template <ImageFunction Function>
 Values on_images(Builder& b, LayerCall& call) {
-  Value x = call.float_input();
+  Value x = b.cast(call.preprocessed_input(), call.dtype());
   const bool is_single = x.rank() == 3;
   if (is_single) x = b.unsqueeze(x, {0});
   if (call.is_channels_first()) x = b.transpose(x, to_channels_last(4));
@@ -53,11 +53,6 @@ Value interpolate(Builder& b, Value x, int64_t axis, const Dim& size) {
 
 constexpr Version kFirstThatRounds = 306;
 
-// Earlier versions give the layer's own type.
-bool keeps_integers(const LayerCall& call) {
-  return is_integer(call.raw_input().dtype()) && call.version >= kFirstThatRounds;
-}
-
 Value resize_integers(Builder& b, Value x, const Dims& size, const std::string& method, bool antialias, DType dtype,
                       Version version) {
   x = b.cast(x, DType::kF32);
@@ -76,13 +71,14 @@ Value resizing(Builder& b, const LayerCall& call, Value x) {
   }
   const std::string method = call.config["interpolation"].text("bilinear");
   const bool antialias = call.config["antialias"].flag();
-  return keeps_integers(call) ? resize_integers(b, x, size, method, antialias, call.raw_input().dtype(), call.version)
-                              : resize_image(b, x, size, method, antialias);
+  if (!call.integer_dtype()) return resize_image(b, x, size, method, antialias);
+  return resize_integers(b, x, size, method, antialias, *call.integer_dtype(), call.version);
 }
 
+// Under `predict`, an image takes the layer's type first, so bytes stay bytes only if the layer was given that type.
 Values resizing_layer(Builder& b, LayerCall& call) {
   const Value y = on_images<resizing>(b, call)[0];
-  return {keeps_integers(call) ? b.cast(y, call.raw_input().dtype()) : y};
+  return {b.cast(y, call.integer_dtype().value_or(y.dtype()))};
 }
 
 Value crop_and_resize(Builder& b, const LayerCall& call, Value x) {
@@ -99,10 +95,23 @@ Value center_crop(Builder& b, const LayerCall& call, Value x) {
   return b.assume(y, {x.dim(0), size[0], size[1], x.dim(3)});
 }
 
+// Keras 3.6 and 3.7 crop to the target's size from the corner of the crop that has its ratio.
+Value crop_from_corner(Builder& b, const LayerCall& call, Value x) {
+  const Dims size = target_size(call);
+  const Dims part = crop_to_ratio(b, x, size).shape();
+  const Dims starts = {floor_div(x.dim(1) - part[1], 2), floor_div(x.dim(2) - part[2], 2)};
+  return resize_image(b, b.slice(x, {1, 2}, starts, {starts[0] + size[0], starts[1] + size[1]}), size, "bilinear",
+                      false);
+}
+
 Values augmentation(Builder& b, LayerCall& call) {
+  constexpr Version kFirstFromCorner = 306;
+  constexpr Version kFirstThatRests = 308;
   if (call.is_training) refuse("it is called with training=True, and so is random");
-  if (call.class_name == "RandomCrop" && call.version < kKeras3) return on_images<crop_and_resize>(b, call);
-  return {call.float_input()};
+  if (call.version >= kFirstThatRests) return {call.float_input()};
+  if (call.class_name == "Solarization") refuse("before Keras 3.8 it is random at inference too");
+  if (call.class_name != "RandomCrop") return {call.float_input()};
+  return call.version < kFirstFromCorner ? on_images<crop_and_resize>(b, call) : on_images<crop_from_corner>(b, call);
 }
 
 // Each channel is stretched over the value range, unless it is constant.

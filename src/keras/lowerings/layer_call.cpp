@@ -6,12 +6,16 @@ namespace tensorferry::keras {
 namespace {
 
 std::optional<DType> policy_dtype(const Json& policy) {
-  const Json& name = policy.is_object() ? policy["config"]["name"] : policy;
-  if (policy["config"].has("mode") || name.text("").find("_from_") != std::string::npos)
-    throw Refusal("it is quantized", std::string(kExportAdvice));
-  if (!name.is_text() || name.is("_infer")) return std::nullopt;
-  const DType dtype = parse_dtype(name.text().starts_with("mixed_") ? Json(name.text().substr(6)) : name);
-  return is_float(dtype) ? std::optional(dtype) : std::nullopt;
+  if (policy.is_object()) {
+    check_keras_object(policy, "DTypePolicy FloatDTypePolicy Int4DTypePolicy Policy PolicyV1 QuantizedDTypePolicy",
+                       "loss_scale mode name source_name");
+  }
+  std::string name =
+      (policy.is_object() ? policy["config"]["source_name"].or_else(policy["config"]["name"]) : policy).text("");
+  for (const std::string_view prefix : {"_from_", "mixed_"}) {
+    if (const size_t start = name.find(prefix); start != std::string::npos) name.erase(0, start + prefix.size());
+  }
+  return name.empty() || name == "_infer" ? std::nullopt : std::optional(parse_dtype(name));
 }
 
 void flatten_literal(const Json& value, Json::Items& elements) {
@@ -35,7 +39,10 @@ LayerCall::LayerCall(Builder& b, const SourceOp& op)
   masks_ = sublist(op.inputs, count, first_weight);
   masks_.resize(count);
   for (size_t i = 0; i < roles.size(); ++i) weights_[roles[i]] = op.input(first_weight + i);
-  if (!contains(class_name, '.') || class_name.starts_with("applications.")) policy_ = policy_dtype(config["dtype"]);
+  if (contains(class_name, '.') && !class_name.starts_with("applications.")) return;
+  if (const auto dtype = policy_dtype(config["dtype"]); dtype && (is_float(*dtype) || is_integer(*dtype)))
+    (is_float(*dtype) ? policy_ : integer_policy_) = dtype;
+  quantization_ = quantization_mode(config);
 }
 
 const Json& LayerCall::argument(size_t position, std::initializer_list<std::string_view> names) const {
@@ -51,23 +58,25 @@ const Json& LayerCall::argument(size_t position, std::initializer_list<std::stri
 
 void LayerCall::check_arguments_were_read() const {
   static const Strings harmless = split(
-      "bad_indices_policy dtype is_stable name num optimize partition_strategy sorted stable use_cudnn_on_gpu "
-      "validate_indices",
+      "a_is_sparse b_is_sparse bad_indices_policy grad_a grad_b is_stable name num optimize partition_strategy sorted "
+      "stable synchronized use_cudnn_on_gpu validate_indices",
       ' ');
-  const auto is_set = [](const Json& value) {
-    return !value.is_null() && (value.kind() != Json::Kind::kBool || value.flag());
-  };
+  static const Strings off_if_false =
+      split("conjugate crop_to_aspect_ratio pad_to_aspect_ratio preserve_aspect_ratio ragged sparse", ' ');
   const auto check = [&](const Json& options) {
     for (size_t i = 0; i < options.keys().size(); ++i) {
       const std::string& name = options.keys()[i];
-      if (is_set(options.at(i)) && !read_names_.contains(name) && !contains(harmless, name))
+      const Json& value = options.at(i);
+      const bool is_off = value.is_null() || (contains(off_if_false, name) && value.is_number() && !value.flag());
+      const bool is_policy = name == "dtype" && value["class_name"].text("").ends_with("Policy");
+      if (!is_off && !is_policy && !read_names_.contains(name) && !contains(harmless, name))
         throw Refusal(fmt::format("its argument {} is not supported", quote(name)), std::string(kExportAdvice));
     }
   };
   check(call_["kwargs"]);
   if (!class_name.starts_with("tf.")) check(config);
   for (size_t i = 0; i < call_["args"].size(); ++i) {
-    if (is_set(call_["args"].at(i)) && !read_positions_.contains(i)) refuse("its argument {} is not supported", i);
+    if (!call_["args"].at(i).is_null() && !read_positions_.contains(i)) refuse("its argument {} is not supported", i);
   }
 }
 
@@ -100,6 +109,10 @@ Values LayerCall::inputs() const {
 
 Value LayerCall::raw_input() const { return tensor(first_argument()[0]); }
 
+Value LayerCall::preprocessed_input() const {
+  return integer_policy_ && version >= kKeras3 ? b_.cast(raw_input(), *integer_policy_) : float_input();
+}
+
 Values LayerCall::masks() const {
   const Json& given = call_["kwargs"]["mask"];
   Values values;
@@ -120,13 +133,26 @@ Value LayerCall::stored_weight(std::string_view role) const {
   return found == weights_.end() ? Value() : found->second;
 }
 
-Value LayerCall::optional_weight(std::string_view role) const {
-  return stored_weight(role) ? b_.cast(stored_weight(role), dtype()) : Value();
+Value LayerCall::needed_weight(std::string_view role) const {
+  if (!stored_weight(role)) refuse("the file lacks its {}", role);
+  return stored_weight(role);
 }
 
+Value LayerCall::optional_weight(std::string_view role) const { return stored_weight(role) ? weight(role) : Value(); }
+
 Value LayerCall::weight(std::string_view role) const {
-  if (!stored_weight(role)) refuse("the file lacks its {}", role);
-  return optional_weight(role);
+  if (!is_float(needed_weight(role).dtype())) refuse("its {} is of integers", role);
+  const Value stored = b_.cast(needed_weight(role), dtype());
+  const Value change = lora_change(role);
+  return change ? b_.add(stored, change) : stored;
+}
+
+Value LayerCall::lora_change(std::string_view role) const {
+  const Value first = stored_weight(fmt::format("{}_lora_a", role));
+  if (!first) return {};
+  const double rank = config.need("lora_rank").real();
+  const Value product = b_.matmul(first, needed_weight(fmt::format("{}_lora_b", role)));
+  return b_.cast(b_.mul(product, config["lora_alpha"].real(rank) / rank), dtype());
 }
 
 int64_t LayerCall::spatial_rank() const { return class_name.at(class_name.find_first_of("123")) - '0'; }

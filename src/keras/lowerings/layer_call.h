@@ -36,6 +36,8 @@ class LayerCall {
   Value raw_input() const;
   /// In the layer's type even if it is of integers.
   Value float_input() const { return b_.cast(input(), dtype()); }
+  /// The same, but a preprocessing layer of Keras 3 that has an integer type takes its input in that.
+  Value preprocessed_input() const;
   /// One for each of `inputs`; any may be null.
   Values masks() const;
   Value mask() const { return masks().at(0); }
@@ -44,11 +46,19 @@ class LayerCall {
 
   /// The float type in which the layer computes.
   DType dtype() const;
-  /// Null if the layer has none.
+  /// The integer type that the layer was given in place of a float one, if any.
+  std::optional<DType> integer_dtype() const { return integer_policy_; }
+  /// "int8", "int4", "ternary" or empty.
+  const std::string& quantization() const { return quantization_; }
+
+  /// As it is in the file. Null if the layer has none.
   Value stored_weight(std::string_view role) const;
+  Value needed_weight(std::string_view role) const;
+  /// In the layer's type, with what LoRA adds.
   Value optional_weight(std::string_view role) const;
-  /// In the layer's type.
   Value weight(std::string_view role) const;
+  /// What LoRA adds to a weight. Null if it is off, or merged as in a .keras file.
+  Value lora_change(std::string_view role) const;
 
   bool is_channels_first() const { return config["data_format"].is("channels_first"); }
   /// The digit in a name such as Conv2D.
@@ -64,7 +74,8 @@ class LayerCall {
   Json call_;
   Values tensors_, masks_;
   std::map<std::string, Value, std::less<>> weights_;
-  std::optional<DType> policy_;
+  std::optional<DType> policy_, integer_policy_;
+  std::string quantization_;
   mutable std::set<size_t> read_positions_;
   mutable std::set<std::string> read_names_;
 };
@@ -94,19 +105,23 @@ LayerTable convolution_layers();
 LayerTable core_layers();
 LayerTable image_layers();
 LayerTable normalization_layers();
+LayerTable projection_layers();
 LayerTable recurrent_layers();
 /// `name` is "ops.ClassName" for keras.ops, or "tf.dotted.name" for a TensorFlow function.
 LayerLowering find_operation(std::string_view name);
 LayerTable elementwise_operations();
 LayerTable array_operations();
+LayerTable attention_operations();
+LayerTable image_functions();
 LayerTable image_operations();
 LayerTable index_operations();
+LayerTable normalization_operations();
 Values tensorflow_node(Builder& b, LayerCall& call);
 
 /// `activation` is a name or a serialized function or layer. Null is none.
 Value activate(Builder& b, Value x, const Json& activation, Version version);
 /// Refuses a function that is not Keras's or TensorFlow's own.
-std::string activation_name(const Json& activation);
+std::string activation_name(const Json& activation, Version version);
 /// With its parameters under Keras's names in `parameters`. Null if there is no such function.
 Value named_activation(Builder& b, Value x, std::string_view name, const Json& parameters, Version version);
 Value softmax(Builder& b, Value x, const Ints& axes);
@@ -132,6 +147,8 @@ Value resize_image(Builder& b, Value x, const Dims& size, const std::string& met
 /// The same, but Keras 3 gives the type of `x` back.
 Value resize_as_keras(Builder& b, Value x, const Dims& size, const std::string& method, bool antialias,
                       Version version);
+/// Of floats whose last axis is red, green and blue.
+Value luminance(Builder& b, Value x);
 /// Repeats each element along an axis.
 Value repeat_elements(Builder& b, Value x, int64_t axis, int64_t count);
 

@@ -1,5 +1,5 @@
 // Normalizations. Those of 16-bit floats compute in float32, as Keras does.
-#include "keras/lowerings/layer_call.h"
+#include "keras/lowerings/operations.h"
 
 namespace tensorferry::keras {
 namespace {
@@ -57,22 +57,24 @@ Values batch_normalization(Builder& b, LayerCall& call) {
   return {b.cast(tf::move_axis(b, y, 1, axes[0]), call.dtype())};
 }
 
-Values layer_normalization(Builder& b, LayerCall& call) {
-  const Value x = wide_input(b, call);
+// The layer and the operation have the same config, but for the default of epsilon.
+Value layer_normalized(Builder& b, const LayerCall& call, Value x, Value gamma, Value beta, double epsilon) {
   const Ints axes = axes_of(call, x);
-  const double epsilon = call.config["epsilon"].real(1e-3);
-  const Value gamma = spread(b, call.stored_weight("gamma"), x, axes);
-  const Value beta = spread(b, call.stored_weight("beta"), x, axes);
-  Value y;
-  if (call.config["rms_scaling"].flag()) {
-    y = b.mul(b.div(x, b.sqrt(b.add(mean_square(b, centred(b, x, axes), axes), epsilon))), gamma);
-  } else if (axes == axis_range(axes[0], x.rank())) {
-    const Value scale = gamma ? gamma : b.full(pick(x.shape(), axes), 1, x.dtype());
-    y = b.op("LayerNormalization", {x, scale, beta}, {{"axis", axes[0] - x.rank()}, {"epsilon", epsilon}});
-  } else {
-    y = scaled_and_shifted(b, standardized(b, x, axes, epsilon), gamma, beta);
-  }
-  return {b.cast(y, call.dtype())};
+  gamma = spread(b, gamma, x, axes);
+  beta = spread(b, beta, x, axes);
+  if (call.config["rms_scaling"].flag())
+    return scaled_and_shifted(b, b.div(x, b.sqrt(b.add(mean_square(b, centred(b, x, axes), axes), epsilon))), gamma,
+                              {});
+  if (axes != axis_range(axes[0], x.rank()))
+    return scaled_and_shifted(b, standardized(b, x, axes, epsilon), gamma, beta);
+  const Value scale = gamma ? gamma : b.full(pick(x.shape(), axes), 1, x.dtype());
+  return b.op("LayerNormalization", {x, scale, beta}, {{"axis", axes[0] - x.rank()}, {"epsilon", epsilon}});
+}
+
+Values layer_normalization(Builder& b, LayerCall& call) {
+  return {b.cast(layer_normalized(b, call, wide_input(b, call), call.stored_weight("gamma"), call.stored_weight("beta"),
+                                  call.config["epsilon"].real(1e-3)),
+                 call.dtype())};
 }
 
 Values group_normalization(Builder& b, LayerCall& call) {
@@ -93,15 +95,44 @@ Values group_normalization(Builder& b, LayerCall& call) {
                  call.dtype())};
 }
 
+Value rms_normalized(Builder& b, const LayerCall& call, Value x, Value scale, double epsilon) {
+  const Value y = b.div(x, b.sqrt(b.add(mean_square(b, x, axes_of(call, x)), epsilon)));
+  return scale ? b.mul(y, b.cast(scale, x.dtype())) : y;
+}
+
 Values rms_normalization(Builder& b, LayerCall& call) {
-  const Value x = wide_input(b, call);
-  const Value root = b.sqrt(b.add(mean_square(b, x, axes_of(call, x)), call.config["epsilon"].real(1e-6)));
-  return {b.cast(b.mul(b.div(x, root), b.cast(call.stored_weight("scale"), x.dtype())), call.dtype())};
+  const double epsilon = call.config["epsilon"].real(1e-6);
+  return {b.cast(rms_normalized(b, call, wide_input(b, call), call.needed_weight("scale"), epsilon), call.dtype())};
+}
+
+Values normalization_operation(Builder& b, LayerCall& call) {
+  call.argument(kByName, {"axis", "rms_scaling"});
+  const Value given = first_operand(b, call);
+  const Value x = tf::widened(b, as_float(b, call, given));
+  const double epsilon = call.argument(kByName, {"epsilon"}).real(1e-7);
+  const auto factor = [&](size_t position, std::initializer_list<std::string_view> names) {
+    const Json& argument = call.argument(position, names);
+    return argument.is_null() ? Value() : b.cast(as_tensor(b, call, argument, x.dtype()), x.dtype());
+  };
+  if (call.class_name.starts_with("ops.RMS"))
+    return {b.cast(rms_normalized(b, call, x, factor(1, {"scale"}), epsilon), given.dtype())};
+  // A factor that has the input's rank is broadcast as it is.
+  const Value gamma = factor(1, {"gamma"});
+  const Value beta = factor(2, {"beta"});
+  const auto is_whole = [&](Value weight) { return weight && weight.rank() == x.rank(); };
+  if (!is_whole(gamma) && !is_whole(beta))
+    return {b.cast(layer_normalized(b, call, x, gamma, beta, epsilon), given.dtype())};
+  const auto shaped = [&](Value weight) { return is_whole(weight) ? weight : spread(b, weight, x, axes_of(call, x)); };
+  const Value shift = call.config["rms_scaling"].flag() ? Value() : shaped(beta);
+  return {b.cast(scaled_and_shifted(b, layer_normalized(b, call, x, {}, {}, epsilon), shaped(gamma), shift),
+                 given.dtype())};
 }
 
 Values unit_normalization(Builder& b, LayerCall& call) {
+  constexpr Version kFirstThatLimitsTheRoot = 306;
   const Value x = wide_input(b, call);
-  return {b.cast(l2_normalize(b, x, axes_of(call, x), call.version < kKeras3 ? 1e-12 : 1e-24), call.dtype())};
+  const double least = call.version < kFirstThatLimitsTheRoot ? 1e-12 : 1e-24;
+  return {b.cast(l2_normalize(b, x, axes_of(call, x), least), call.dtype())};
 }
 
 Values feature_normalization(Builder& b, LayerCall& call) {
@@ -133,6 +164,10 @@ Values rescaling(Builder& b, LayerCall& call) {
 
 Value l2_normalize(Builder& b, Value x, const Ints& axes, double least) {
   return b.div(x, b.sqrt(b.max(b.reduce("ReduceSum", b.mul(x, x), axes, true), least)));
+}
+
+LayerTable normalization_operations() {
+  return {{"layer_norm", normalization_operation}, {"rms_norm", normalization_operation}};
 }
 
 LayerTable normalization_layers() {

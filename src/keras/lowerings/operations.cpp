@@ -24,6 +24,9 @@ DType common_type(DType first, DType second) {
   if (kind_of(first) != kind_of(second)) return kind_of(first) > kind_of(second) ? first : second;
   if (holds_exactly(first, second) || holds_exactly(second, first))
     return holds_exactly(first, second) ? first : second;
+  for (const DType wider : {DType::kI16, DType::kI32, DType::kI64, DType::kF32}) {
+    if (kind_of(wider) == kind_of(first) && holds_exactly(wider, first) && holds_exactly(wider, second)) return wider;
+  }
   refuse("it mixes {} and {}", name_of(first), name_of(second));
 }
 
@@ -52,7 +55,7 @@ Values exact(Builder& b, LayerCall& call) {
 
 template <tf::Name Op>
 Values real(Builder& b, LayerCall& call) {
-  return {tf::emit(b, Op, {as_float(b, first_operand(b, call))})};
+  return {tf::emit(b, Op, {as_float(b, call, first_operand(b, call))})};
 }
 
 template <tf::Name Op>
@@ -66,7 +69,7 @@ Values real_pairwise(Builder& b, LayerCall& call) {
   Values operands = two_operands(b, call);
   for (Value& x : operands)
     x = is_tensorflow(call) && is_integer(x.dtype()) && bit_width(x.dtype()) > 16 ? b.cast(x, DType::kF64)
-                                                                                  : as_float(b, x);
+                                                                                  : as_float(b, call, x);
   return {tf::emit(b, Op, operands)};
 }
 
@@ -74,6 +77,23 @@ template <tf::Name Op>
 Values logical(Builder& b, LayerCall& call) {
   const Values operands = two_operands(b, call);
   return {b.op(Op, {b.cast(operands[0], DType::kBool), b.cast(operands[1], DType::kBool)})};
+}
+
+// Keras takes a Python number for an int32 or a float32 here, and does not fit it to the other operand.
+Values floor_mod(Builder& b, LayerCall& call) {
+  if (is_tensorflow(call)) return pairwise<"FloorMod">(b, call);
+  Values operands = two_operands(b, call);
+  DType dtype = operands[0].dtype() == DType::kBool ? DType::kI32 : operands[0].dtype();
+  for (const Json& argument : {call.argument(0, {"x1"}), call.argument(1, {"x2"})})
+    dtype = argument.is_number() ? common_type(dtype, python_type(argument)) : dtype;
+  for (size_t i = 0; i < 2; ++i)
+    operands[i] = b.cast(as_tensor(b, call, call.argument(i, {i == 0 ? "x1" : "x2"}), dtype), dtype);
+  return {tf::emit(b, "FloorMod", operands)};
+}
+
+Values square(Builder& b, LayerCall& call) {
+  const Value x = first_operand(b, call);
+  return {tf::emit(b, "Square", {x.dtype() == DType::kBool ? b.cast(x, DType::kI32) : x})};
 }
 
 Values logical_not(Builder& b, LayerCall& call) {
@@ -88,7 +108,7 @@ Values round(Builder& b, LayerCall& call) {
   return exact<"Round">(b, call);
 }
 
-Values exp2(Builder& b, LayerCall& call) { return {b.pow(2, as_float(b, first_operand(b, call)))}; }
+Values exp2(Builder& b, LayerCall& call) { return {b.pow(2, as_float(b, call, first_operand(b, call)))}; }
 
 Values trunc(Builder& b, LayerCall& call) {
   const Value x = first_operand(b, call);
@@ -100,7 +120,7 @@ Values nan_to_num(Builder& b, LayerCall& call) {
   const auto number = [&](std::string_view name, double fallback) {
     return call.argument(kByName, {name}).real(fallback);
   };
-  const double largest = tf::largest_finite(as_float(b, x).dtype());
+  const double largest = tf::largest_finite(as_float(b, call, x).dtype());
   const Floats stand_ins = {number("nan", 0), number("posinf", largest), number("neginf", -largest)};
   if (!is_float(x.dtype())) return {x};
   const Value finite =
@@ -118,7 +138,13 @@ Values atan2(Builder& b, LayerCall& call) {
 
 Values cast(Builder& b, LayerCall& call) {
   const Value x = first_operand(b, call);
-  return {tf::emit(b, "Cast", {x}, {{"SrcT", x.dtype()}, {"DstT", parse_dtype(call.argument(1, {"dtype"}))}})};
+  const Json& given = call.argument(1, {"dtype"});
+  // Until then, Keras's convert_to_tensor takes no type for float32.
+  constexpr Version kFirstThatKeepsTheType = 311;
+  const bool keeps_type = is_tensorflow(call) || call.version >= kFirstThatKeepsTheType;
+  const DType dtype = !given.is_null() ? parse_dtype(given) : keeps_type ? x.dtype() : DType::kF32;
+  if (dtype == x.dtype()) call.output_masks = {call.mask_of(call.argument(0, {"x"}))};
+  return {tf::emit(b, "Cast", {x}, {{"SrcT", x.dtype()}, {"DstT", dtype}})};
 }
 
 Values clip(Builder& b, LayerCall& call) {
@@ -139,12 +165,26 @@ Values where(Builder& b, LayerCall& call) {
 Values add_n(Builder& b, LayerCall& call) { return {tf::emit(b, "AddN", operand_list(b, call, {"inputs"}))}; }
 
 Values activation(Builder& b, LayerCall& call) {
+  // Each function's parameters, each by its name and by that of TensorFlow or an older Keras.
+  static const std::multimap<std::string, std::pair<std::string_view, std::string_view>> known = {
+      {"celu", {"alpha", "alpha"}},
+      {"elu", {"alpha", "alpha"}},
+      {"gelu", {"approximate", "approximate"}},
+      {"hard_shrink", {"threshold", "threshold"}},
+      {"leaky_relu", {"negative_slope", "alpha"}},
+      {"relu", {"max_value", "max_value"}},
+      {"relu", {"negative_slope", "alpha"}},
+      {"relu", {"threshold", "threshold"}},
+      {"soft_shrink", {"threshold", "threshold"}},
+      {"squareplus", {"b", "b"}},
+      {"threshold", {"default_value", "value"}},
+      {"threshold", {"threshold", "threshold_value"}}};
+  const std::string name = plain_name(call.class_name) == "re_lu" ? "relu" : plain_name(call.class_name);
   Json parameters;
-  for (const char* name : {"alpha", "approximate", "b", "default_value", "max_value", "negative_slope", "threshold"})
-    parameters.set(name, call.argument(kByName, {name}));
-  std::string name = plain_name(call.class_name);
-  name = name == "re_lu" ? "relu" : name;
-  const Value x = as_float(b, first_operand(b, call));
+  for (auto [entry, end] = known.equal_range(name); entry != end; ++entry)
+    parameters.set(entry->second.first, call.argument(kByName, {entry->second.first, entry->second.second}));
+  const Value given = first_operand(b, call);
+  const Value x = name.starts_with("relu") && is_integer(given.dtype()) ? given : as_float(b, call, given);
   // Keras's axis=None means all axes, and TensorFlow's the last.
   Json::Items all_axes;
   for (int64_t axis = 0; call.config.has("axis") && axis < x.rank(); ++axis) all_axes.emplace_back(axis);
@@ -154,8 +194,10 @@ Values activation(Builder& b, LayerCall& call) {
 
 }  // namespace
 
-Value as_float(Builder& b, Value x) {
-  return is_float(x.dtype()) || is_complex(x.dtype()) ? x : b.cast(x, DType::kF32);
+Value as_float(Builder& b, const LayerCall& call, Value x) {
+  constexpr Version kFirstWithFloat64 = 316;
+  if (is_float(x.dtype()) || is_complex(x.dtype())) return x;
+  return b.cast(x, call.version >= kFirstWithFloat64 && bit_width(x.dtype()) == 64 ? DType::kF64 : DType::kF32);
 }
 
 Value as_tensor(Builder& b, const LayerCall& call, const Json& argument, DType hint) {
@@ -185,8 +227,9 @@ Values promoted(Builder& b, const LayerCall& call, const Json::Items& arguments)
 }
 
 Value first_operand(Builder& b, const LayerCall& call) {
-  return as_tensor(b, call,
-                   call.argument(0, {"x", "a", "input", "inputs", "tensor", "images", "input_tensor", "features"}));
+  return as_tensor(
+      b, call,
+      call.argument(0, {"x", "a", "input", "inputs", "tensor", "image", "images", "input_tensor", "features"}));
 }
 
 Values operand_list(Builder& b, const LayerCall& call, std::initializer_list<std::string_view> names) {
@@ -255,7 +298,7 @@ LayerTable elementwise_operations() {
       {"ceil", real<"Ceil">},
       {"clip", clip},
       {"clip_by_value", clip},
-      {"convert_to_tensor", same},
+      {"convert_to_tensor", cast},
       {"copy", same},
       {"cos", real<"Cos">},
       {"cosh", real<"Cosh">},
@@ -294,7 +337,7 @@ LayerTable elementwise_operations() {
       {"logical_xor", logical<"Xor">},
       {"maximum", pairwise<"Maximum">},
       {"minimum", pairwise<"Minimum">},
-      {"mod", pairwise<"FloorMod">},
+      {"mod", floor_mod},
       {"multiply", pairwise<"Mul">},
       {"multiply_no_nan", pairwise<"MulNoNan">},
       {"nan_to_num", nan_to_num},
@@ -312,7 +355,7 @@ LayerTable elementwise_operations() {
       {"sin", real<"Sin">},
       {"sinh", real<"Sinh">},
       {"sqrt", real<"Sqrt">},
-      {"square", exact<"Square">},
+      {"square", square},
       {"squared_difference", pairwise<"SquaredDifference">},
       {"stop_gradient", same},
       {"subtract", pairwise<"Sub">},
@@ -335,7 +378,9 @@ LayerTable elementwise_operations() {
 LayerLowering find_operation(std::string_view name) {
   static const LayerTable all = [] {
     LayerTable table = elementwise_operations();
-    for (const auto part : {array_operations, image_operations, index_operations}) table.merge(part());
+    for (const auto part : {array_operations, attention_operations, image_functions, image_operations, index_operations,
+                            normalization_operations})
+      table.merge(part());
     return table;
   }();
   const auto entry = all.find(plain_name(name));

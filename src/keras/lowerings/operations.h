@@ -25,7 +25,7 @@ const Json& axis_of(const LayerCall& call);
 /// All axes if there is none.
 Ints axes_or_all(const LayerCall& call, Value x);
 DType requested_dtype(const LayerCall& call, std::initializer_list<std::string_view> names, DType fallback);
-/// Integers become float32.
-Value as_float(Builder& b, Value x);
+/// Integers become float32, or from Keras 3.16 on float64 if they have 64 bits.
+Value as_float(Builder& b, const LayerCall& call, Value x);
 
 }  // namespace tensorferry::keras

@@ -15,12 +15,12 @@ bool is_lstm(const LayerCall& call) { return call.class_name.find("LSTM") != std
 bool is_convolutional(const LayerCall& call) { return call.class_name.starts_with("Conv"); }
 
 Json gate_activation(const LayerCall& call) {
-  return call.config["recurrent_activation"].or_else(call.version < 204 ? "hard_sigmoid" : "sigmoid");
+  return call.config["recurrent_activation"].or_else(call.version < kFirstInTensorFlow ? "hard_sigmoid" : "sigmoid");
 }
 
 std::optional<GateActivation> as_onnx(const Json& activation, Version version) {
   if (activation["config"].is_object()) return std::nullopt;
-  const std::string name = activation_name(activation);
+  const std::string name = activation_name(activation, version);
   static const std::map<std::string, GateActivation> known = {
       {"elu", {"Elu", 1.0}}, {"leaky_relu", {"LeakyRelu", 0.2}}, {"linear", {"Affine", 1.0, 0.0}},
       {"relu", {"Relu"}},    {"sigmoid", {"Sigmoid"}},           {"softsign", {"Softsign"}},
