@@ -63,6 +63,11 @@ ROUNDING = {
     "float_bias": "i = Reshape(x, image)  q = QuantizeLinear(i, wide, low)  d = DequantizeLinear(q, wide, low)"
     f"  s = QuantizeLinear(real_filter, unit, zero)  w = DequantizeLinear(s, unit, zero)"
     f"  p = Conv(d, w, bias)  {ROUNDED}",
+    "softmax": f"{LEVELS}  p = Softmax<axis=0>(d)  {COARSELY}",
+    "pool_beyond_the_edge": f"{LEVELS}"
+    f"  p = AveragePool<kernel_shape=[3], strides=[2], ceil_mode=1, count_include_pad=1>(d)  {COARSELY}",
+    "channel_scales": "q = QuantizeLinear<axis=2>(x, steps, zeros)  d = DequantizeLinear<axis=2>(q, steps, zeros)"
+    f"  p = Sigmoid(d)  {COARSELY}",
     "two_pairs": f"q = QuantizeLinear(x, fine, low)  p = DequantizeLinear(q, fine, low)  {COARSELY}",
 }
 X = np.abs(normal(2, 3, 64)) + 1
@@ -79,6 +84,13 @@ def converted_with_result(folder, body, *flags):
 def test_the_default_session_gives_the_standards_result(tmp_path, name, flags):
     model, wanted = converted_with_result(tmp_path, (SATURATING | ROUNDING)[name], *flags)
     assert_same(model.run(X), wanted, rtol=1e-5, atol=1e-6 * np.abs(wanted[0]).max())
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMax", "ReduceMin"])
+def test_an_extremum_of_levels_loads_at_opset_11(tmp_path, reduction):
+    body = f"{LEVELS}  p = {reduction}(d)  r = QuantizeLinear(p, fine, low)  y = DequantizeLinear(r, fine, low)"
+    model, wanted = converted_with_result(tmp_path, body, "--opset", "11")
+    assert_same(model.run(X), wanted)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has these kernels")

@@ -2,7 +2,7 @@
 // other values. These two passes respell a model so that only the exact ones apply.
 #pragma once
 
-#include "ir/model.h"
+#include "ops/builder.h"
 
 namespace tensorferry {
 
@@ -13,5 +13,7 @@ Model with_unsigned_levels(Model model);
 
 /// Hides a DequantizeLinear from a user that would be fused with it into something that rounds anew.
 Model without_inexact_fusions(Model model);
+/// `x`, in a form in which ONNX Runtime sees no DequantizeLinear in front of it.
+Value with_hidden_quantization(Builder& b, Value x);
 
 }  // namespace tensorferry

@@ -1,6 +1,7 @@
 // QuantizeLinear and DequantizeLinear at opsets that lack their types, axes, blocks or kernels.
 #include "ops/quantization.h"
 
+#include "passes/legalise/exact_quantization.h"
 #include "passes/legalise/legalise.h"
 
 namespace tensorferry {
@@ -42,10 +43,21 @@ Legalised by_arithmetic(Builder& b, const Call& call, const Type& result, const 
   return Values{dequantize_by_arithmetic(b, levels, *quantization)};
 }
 
+// ONNX Runtime would reduce the integers themselves, even at an opset whose operator takes none.
+Legalised extremum_of_reals(Builder& b, const Call& call, const Type&, const Target& target) {
+  if (target.engine != Engine::kOnnxRuntime || has_kernel(call.op, DType::kU8, target)) return std::nullopt;
+  Call hidden = call;
+  hidden.inputs[0] = with_hidden_quantization(b, call.input(0));
+  return hidden.inputs == call.inputs ? std::nullopt : Legalised(b.emit(hidden));
+}
+
 }  // namespace
 
 const LegaliseRules& quantization_rules() {
-  static const LegaliseRules rules = {{"DequantizeLinear", by_arithmetic}, {"QuantizeLinear", by_arithmetic}};
+  static const LegaliseRules rules = {{"DequantizeLinear", by_arithmetic},
+                                      {"QuantizeLinear", by_arithmetic},
+                                      {"ReduceMax", extremum_of_reals},
+                                      {"ReduceMin", extremum_of_reals}};
   return rules;
 }
 

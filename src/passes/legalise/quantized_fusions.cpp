@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ops/op_traits.h"
 #include "ops/quantization.h"
 #include "ops/rebuild.h"
@@ -14,13 +16,14 @@ bool is_seen_through(const Node& node) {
   return (is_reshaping(node.op) || contains(kOps, node.op)) && node.outputs().size() == 1;
 }
 
+bool has_one_scale(const Node& node) { return node.input(1).has_rank() && product(node.input(1).shape()) == 1; }
+
 // A DequantizeLinear and the nodes that lead from it to a value, the last of them first.
 struct Dequantized {
   const Node* node;
   std::vector<const Node*> detour;
 
   Value levels() const { return node->input(0); }
-  bool has_one_scale() const { return node->input(1).has_rank() && product(node->input(1).shape()) == 1; }
 
   Value along_detour(Builder& b, Value x) const {
     for (auto step = detour.rbegin(); step != detour.rend(); ++step) {
@@ -47,15 +50,15 @@ std::optional<Dequantized> dequantized_origin(Value x) {
   return std::nullopt;
 }
 
-// Whether the result of a product is quantized, perhaps after a bias and an activation.
-bool ends_in_quantizer(const Node& product) {
-  const Node* user = product.output().sole_user();
+// What quantizes the result of a node, perhaps after a bias and an activation, or null.
+const Node* quantizer_of(const Node& node) {
+  const Node* user = node.output().sole_user();
   for (int steps = 0; user && steps < kLongestDetour; ++steps, user = user->output().sole_user()) {
-    if (user->op == "QuantizeLinear") return true;
+    if (user->op == "QuantizeLinear") return user;
     const bool adds_bias = user->op == "Add" && user->input(1).constant();
     if (!adds_bias && user->op != "Relu" && user->op != "Clip" && !is_seen_through(*user)) break;
   }
-  return false;
+  return nullptr;
 }
 
 bool has_float_bias(const Node& product) {
@@ -68,7 +71,7 @@ bool has_float_bias(const Node& product) {
 // The integer kernels take one scale, or one for each output channel.
 bool fits_integer_kernel(const Call& product, const Dequantized& weights) {
   if (weights.levels().dtype() != DType::kU8) return false;
-  if (weights.has_one_scale()) return true;
+  if (has_one_scale(*weights.node)) return true;
   const auto stored = quantized_source(product.input(1));
   if (!stored || stored->quantization.block_size) return false;
   const bool has_channels_first = product.op == "Conv" || product.attrs.flag("transB");
@@ -76,19 +79,19 @@ bool fits_integer_kernel(const Call& product, const Dequantized& weights) {
          (product.op != "MatMul" || stored->integers.rank() == 2);
 }
 
-// Arithmetic on constants is folded when the model is loaded, which a DequantizeLinear never is. Narrower weights would
-// have to be stored in whole bytes for that.
+// Arithmetic on constants is folded when the model is loaded, which a DequantizeLinear never is. But narrower weights
+// would take whole bytes in the file, and those that the builder folds at once would take four.
 Value folded_on_loading(Builder& b, const Dequantized& weights) {
   const auto stored = quantized_source(weights.node->output());
   if (!stored || !stored->integers.constant() || bit_width(stored->integers.dtype()) != 8) return weights.hidden(b);
-  return weights.along_detour(b, dequantize_by_arithmetic(b, stored->integers, stored->quantization));
+  const Value real = dequantize_by_arithmetic(b, stored->integers, stored->quantization);
+  return real.constant() ? weights.hidden(b) : weights.along_detour(b, real);
 }
 
 // An integer kernel needs its DequantizeLinear right in front of it. Null if `x` cannot be the input of one.
 Value for_integer_kernel(Builder& b, const Dequantized& x) {
   const auto is_cast = [](const Node* step) { return step->op == "Cast"; };
-  if (x.levels().dtype() != DType::kU8 || !x.has_one_scale() || std::any_of(x.detour.begin(), x.detour.end(), is_cast))
-    return {};
+  if (!has_one_scale(*x.node) || std::any_of(x.detour.begin(), x.detour.end(), is_cast)) return {};
   Call call = call_of(*x.node);
   call.inputs[0] = x.along_detour(b, x.levels());
   return b.emit(call)[0];
@@ -100,11 +103,12 @@ Values exact_product(Builder& b, const Node& node, Call call) {
   const auto x = dequantized_origin(call.input(0));
   const auto weights = dequantized_origin(call.input(1));
   const bool is_matrix_product = node.op == "MatMul" || node.op == "Gemm";
-  const bool would_round_floats = x && (!weights || has_float_bias(node)) && ends_in_quantizer(node);
-  if (would_round_floats) call.inputs[0] = x->hidden(b);
-  if (!weights || (!x && !is_matrix_product)) return b.emit(call);
-  const Value direct =
-      x && !would_round_floats && fits_integer_kernel(call, *weights) ? for_integer_kernel(b, *x) : Value();
+  const Node* quantizer = x ? quantizer_of(node) : nullptr;
+  const bool would_round_floats = quantizer && (!weights || has_float_bias(node) || !has_one_scale(*quantizer));
+  if (would_round_floats || (x && !has_one_scale(*x->node))) call.inputs[0] = x->hidden(b);
+  const bool may_run_on_integers = x && !would_round_floats && x->levels().dtype() == DType::kU8;
+  if (!weights || (!may_run_on_integers && !is_matrix_product)) return b.emit(call);
+  const Value direct = may_run_on_integers && fits_integer_kernel(call, *weights) ? for_integer_kernel(b, *x) : Value();
   if (direct && direct.graph() == call.input(1).graph()) {
     call.inputs[0] = direct;
   } else {
@@ -113,24 +117,42 @@ Values exact_product(Builder& b, const Node& node, Call call) {
   return b.emit(call);
 }
 
-// It merges two pairs in a row into one pair, with a scale that is neither's.
-std::optional<Values> exact_requantization(Builder& b, Call call) {
-  const auto x = dequantized_origin(call.input(0));
-  if (!x || sublist(x->node->inputs(), 1) == sublist(call.inputs, 1)) return std::nullopt;
-  call.inputs[0] = x->hidden(b);
-  return b.emit(call);
+// Whether ONNX Runtime's fusion of this operator with the DequantizeLinear of an operand would be wrong.
+bool fuses_wrongly(const Node& node, const Values& inputs, const Dequantized& x) {
+  // It merges two pairs in a row into one pair, with a scale that is neither's.
+  if (node.op == "QuantizeLinear") return sublist(x.node->inputs(), 1) != sublist(inputs, 1);
+  constexpr std::string_view kFused[] = {"Add",     "AveragePool", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul",
+                                         "Sigmoid", "Softmax",     "Where"};
+  const Node* quantizer = contains(kFused, node.op) ? quantizer_of(node) : nullptr;
+  if (!quantizer) return false;
+  if (!has_one_scale(*x.node) || !has_one_scale(*quantizer)) return true;
+  if (node.op == "AveragePool") {
+    return node.attrs.has("dilations") || (node.attrs.flag("ceil_mode") && node.attrs.flag("count_include_pad"));
+  }
+  if (node.op != "Softmax") return false;
+  // Its kernel drops the fraction of the number of steps in 1.
+  const float steps = 1 / static_cast<float>(quantizer->input(1).uniform().value_or(NAN));
+  return steps != std::floor(steps);
 }
 
 std::optional<Values> with_exact_fusions(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
   constexpr std::string_view kProducts[] = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
-  if (node.op == "QuantizeLinear") return exact_requantization(rebuilder.builder(), {node.op, inputs, node.attrs});
-  if (!contains(kProducts, node.op) ||
-      std::none_of(inputs.begin(), inputs.end(), [](Value x) { return x && dequantized_origin(x); }))
-    return std::nullopt;
-  return exact_product(rebuilder.builder(), node, {node.op, inputs, node.attrs});
+  Builder& b = rebuilder.builder();
+  Call call{node.op, inputs, node.attrs};
+  for (Value& input : call.inputs) {
+    const auto origin = input ? dequantized_origin(input) : std::nullopt;
+    if (origin && contains(kProducts, node.op)) return exact_product(b, node, call);
+    if (origin && fuses_wrongly(node, inputs, *origin)) input = origin->hidden(b);
+  }
+  return call.inputs == inputs ? std::nullopt : std::optional(b.emit(call));
 }
 
 }  // namespace
+
+Value with_hidden_quantization(Builder& b, Value x) {
+  const auto origin = dequantized_origin(x);
+  return origin ? origin->hidden(b) : x;
+}
 
 Model without_inexact_fusions(Model model) {
   return count_nodes(model.main(), "DequantizeLinear") > 0 ? rebuild(model, with_exact_fusions) : std::move(model);
