@@ -8,15 +8,15 @@ namespace {
 
 // Where ties matter, the source node rounds by arithmetic between its clamp and its QuantizeLinear.
 Value before_rounding(const Node& quantizer) {
-  constexpr std::string_view kRoundingOps[] = {"Add", "Div", "Floor", "Mul", "Sub"};
+  constexpr std::string_view kRoundingOps[] = {"Add", "Div", "Floor", "Mul", "Round", "Sub"};
   Value x = quantizer.input(0);
-  bool has_floor = false;
+  bool rounds = false;
   for (const Node* node = x.producer(); node && node->origin == quantizer.origin && contains(kRoundingOps, node->op);
        node = x.producer()) {
-    has_floor |= node->op == "Floor";
+    rounds |= node->op == "Floor" || node->op == "Round";
     x = node->input(0);
   }
-  return has_floor ? x : Value();
+  return rounds ? x : Value();
 }
 
 std::optional<Values> without_rounding(Rebuilder& rebuilder, const Node& node, const Values& inputs) {

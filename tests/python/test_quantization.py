@@ -190,12 +190,13 @@ def test_fake_quant(tmp_path, bits, narrow):
 
 
 @pytest.mark.parametrize(("low", "high"), [(-8, 7.9375), (-1, 1), (0, 6), (-0.7, 2.3)])
-def test_fake_quant_at_and_next_to_ties(tmp_path, low, high):
+def test_simulated_quantization_at_and_next_to_ties(tmp_path, low, high):
     def model(x):
         return [
             tf.quantization.fake_quant_with_min_max_args(x, low, high),
             tf.quantization.fake_quant_with_min_max_vars(x, low, high),
             tf.quantization.fake_quant_with_min_max_vars_per_channel(x, [low] * 2, [high] * 2),
+            tf.quantization.quantize_and_dequantize_v2(x, 0, high - low, signed_input=False, range_given=True),
         ]
 
     x = np.float32(np.arange(-256, 256).reshape(-1, 2) * (high - low) / 510)

@@ -63,25 +63,46 @@ Value quantize_and_back(Builder& b, Value x, Value clamped, const Quantization& 
   return dequantize(b, integers, quantization);
 }
 
-// Whether `x` can be halfway between two levels, where QuantizeLinear rounds to even. The last bits of a sum of
-// products are open anyway, unless steps that are powers of two make it exact.
-bool may_lie_between_levels(Value x, const Quantization& quantization) {
+// What the numbers of a tensor come from, before moves, clamps and constant factors and offsets.
+enum class Provenance : uint8_t {
+  /// A dequantization with the same steps.
+  kSameLevels,
+  /// An input or another dequantization. Such numbers often lie on a grid, and then many lie at or next to a tie.
+  kGrid,
+  /// A sum of products, whose last bits are open.
+  kProduct,
+  kOther,
+};
+
+Provenance provenance_of(Value x, const Quantization& quantization) {
   constexpr int kLongestPath = 16;
   bool is_only_moved = true;
-  const Node* node = x.producer();
-  for (int i = 0; node && !node->inputs().empty() && i < kLongestPath; ++i, node = node->input(0).producer()) {
+  for (int i = 0; i < kLongestPath; ++i, x = x.producer()->input(0)) {
+    const Node* node = x.producer();
+    if (!node) return Provenance::kGrid;
     const std::string_view name = node->op;
-    if (name == "DequantizeLinear") return !is_only_moved || quantization_of(call_of(*node)) != quantization;
-    if (name == "Conv" || name == "ConvTranspose" || name == "MatMul" || name == "Gemm") {
-      const Floats steps = quantization.scale.floats();
-      return std::any_of(steps.begin(), steps.end(), [](double step) { return step == std::exp2(std::ilogb(step)); });
+    if (name == "DequantizeLinear") {
+      return is_only_moved && quantization_of(call_of(*node)) == quantization ? Provenance::kSameLevels : Provenance::kGrid;
     }
+    if (name == "Conv" || name == "ConvTranspose" || name == "MatMul" || name == "Gemm") return Provenance::kProduct;
     if (is_reshaping(name) || name == "Transpose" || name == "MaxPool" || name == "Relu") continue;
-    const bool is_affine = (name == "Add" || name == "Sub" || name == "Mul") && node->input(1).constant();
-    if (!is_affine && name != "Clip" && name != "BatchNormalization") break;
+    const bool is_affine = (name == "Add" || name == "Sub" || name == "Mul" || name == "Div") && node->input(1).constant();
+    if (!is_affine && name != "Cast" && name != "Clip" && name != "BatchNormalization") break;
     is_only_moved = false;
   }
-  return true;
+  return Provenance::kOther;
+}
+
+bool has_steps_of_powers_of_two(const Quantization& quantization) {
+  const Floats steps = quantization.scale.floats();
+  return std::all_of(steps.begin(), steps.end(), [](double step) { return step == std::exp2(std::ilogb(step)); });
+}
+
+// Whether `x` can be halfway between two levels, where QuantizeLinear rounds to even. With steps that are powers of two,
+// a sum of products is exact and can.
+bool may_lie_between_levels(Value x, const Quantization& quantization) {
+  const Provenance provenance = provenance_of(x, quantization);
+  return provenance == Provenance::kProduct ? has_steps_of_powers_of_two(quantization) : provenance != Provenance::kSameLevels;
 }
 
 // The range is nudged until 0 is one of its levels.
@@ -162,11 +183,12 @@ Values quantize_and_dequantize(Builder& b, const SourceOp& op) {
   const auto quantization = is_given || is_signed
                                 ? linear_form(x, scale.step, b.full(scale.step.shape(), 0, x.dtype()), axis, levels)
                                 : std::nullopt;
-  if (quantization && !rounds_up && !x.constant()) return {quantize_and_back(b, x, clamped, *quantization, levels)};
+  // QuantizeLinear rounds to even too, but it divides by the step, which matters next to a tie.
+  const bool rounds_alike = quantization && !rounds_up && (has_steps_of_powers_of_two(*quantization) || provenance_of(x, *quantization) != Provenance::kGrid);
+  if (rounds_alike) return {quantize_and_back(b, x, clamped, *quantization, levels)};
   const Value scaled = b.mul(clamped, scale.per_unit);
-  const Value level = rounds_up ? round_half_up(b, scaled) : b.op("Round", {scaled});
-  if (quantization && x.constant()) return {dequantize(b, b.cast(level, levels.byte_type()), *quantization)};
-  return {b.mul(level, scale.step)};
+  const Value real = b.mul(rounds_up ? round_half_up(b, scaled) : b.op("Round", {scaled}), scale.step);
+  return {quantization ? quantize_and_back(b, real, real, *quantization, levels) : real};
 }
 
 // The second and third results are the range that was really used.
