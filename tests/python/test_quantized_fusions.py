@@ -9,7 +9,7 @@ import onnx
 import pytest
 from harness import assert_same, convert
 from onnx.reference import ReferenceEvaluator
-from onnx_models import normal, parse, save
+from onnx_models import check, normal, parse, save
 
 LARGE = np.random.default_rng(0).integers(100, 128, (64, 64)).astype(np.int8)
 CONSTANTS = {
@@ -64,8 +64,6 @@ ROUNDING = {
     f"  s = QuantizeLinear(real_filter, unit, zero)  w = DequantizeLinear(s, unit, zero)"
     f"  p = Conv(d, w, bias)  {ROUNDED}",
     "softmax": f"{LEVELS}  p = Softmax<axis=0>(d)  {COARSELY}",
-    "pool_beyond_the_edge": f"{LEVELS}"
-    f"  p = AveragePool<kernel_shape=[3], strides=[2], ceil_mode=1, count_include_pad=1>(d)  {COARSELY}",
     "channel_scales": "q = QuantizeLinear<axis=2>(x, steps, zeros)  d = DequantizeLinear<axis=2>(q, steps, zeros)"
     f"  p = Sigmoid(d)  {COARSELY}",
     "two_pairs": f"q = QuantizeLinear(x, fine, low)  p = DequantizeLinear(q, fine, low)  {COARSELY}",
@@ -73,9 +71,13 @@ ROUNDING = {
 X = np.abs(normal(2, 3, 64)) + 1
 
 
-def converted_with_result(folder, body, *flags):
+def model_of(body):
     model = parse(f"g (float[2,3,64] x) => (y) {{ {body} }}", 21, **CONSTANTS)
-    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)
+
+
+def converted_with_result(folder, body, *flags):
+    model = model_of(body)
     return convert(save(model, folder), *flags), ReferenceEvaluator(model).run(None, {"x": X})
 
 
@@ -91,6 +93,11 @@ def test_an_extremum_of_levels_loads_at_opset_11(tmp_path, reduction):
     body = f"{LEVELS}  p = {reduction}(d)  r = QuantizeLinear(p, fine, low)  y = DequantizeLinear(r, fine, low)"
     model, wanted = converted_with_result(tmp_path, body, "--opset", "11")
     assert_same(model.run(X), wanted)
+
+
+@pytest.mark.parametrize("window", ["strides=[2], ceil_mode=1, count_include_pad=1", "dilations=[2]"])
+def test_a_pool_that_the_integer_kernel_gets_wrong(tmp_path, window):
+    check(tmp_path, model_of(f"{LEVELS}  p = AveragePool<kernel_shape=[3], {window}>(d)  {COARSELY}"), X)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has these kernels")

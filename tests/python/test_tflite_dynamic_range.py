@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from harness import Refused, assert_same
+from onnx.reference import ReferenceEvaluator
 from tflite_models import RELU, TANH, Subgraph, add_field, check, convert_bytes, packed, random_floats, table
 
 BLOCK_SHAPE, QUANT_SPEC = 3, 5  # LiteRT's slots, which TensorFlow's schema lacks.
@@ -136,3 +137,9 @@ def test_a_quant_spec_rounds_blocks_to_four_bits(tmp_path, floats, name, shift, 
 def test_an_unknown_quant_spec_is_refused(tmp_path, spec, message):
     with pytest.raises(Refused, match=message):
         convert_bytes(tmp_path, dense_with_spec(np.zeros((2, 64)), [1, 1], act_dilation=0, **spec))
+
+
+def test_a_block_of_zeros_stays_zero_in_float16(tmp_path):
+    content = dense_with_spec(np.ones((2, 64)), [1, 1], spec="int2_fp32_int4_e8m0_drq", act_dilation=0)
+    model, x = convert_bytes(tmp_path, content, "--fp16"), np.float32([[0] * 32 + [1] * 32])
+    assert_same(ReferenceEvaluator(model.model).run(None, {model.inputs[0]: x}), [np.float32([[32, 32]])])

@@ -82,11 +82,13 @@ Provenance provenance_of(Value x, const Quantization& quantization) {
     if (!node) return Provenance::kGrid;
     const std::string_view name = node->op;
     if (name == "DequantizeLinear") {
-      return is_only_moved && quantization_of(call_of(*node)) == quantization ? Provenance::kSameLevels : Provenance::kGrid;
+      return is_only_moved && quantization_of(call_of(*node)) == quantization ? Provenance::kSameLevels
+                                                                              : Provenance::kGrid;
     }
     if (name == "Conv" || name == "ConvTranspose" || name == "MatMul" || name == "Gemm") return Provenance::kProduct;
     if (is_reshaping(name) || name == "Transpose" || name == "MaxPool" || name == "Relu") continue;
-    const bool is_affine = (name == "Add" || name == "Sub" || name == "Mul" || name == "Div") && node->input(1).constant();
+    const bool is_affine =
+        (name == "Add" || name == "Sub" || name == "Mul" || name == "Div") && node->input(1).constant();
     if (!is_affine && name != "Cast" && name != "Clip" && name != "BatchNormalization") break;
     is_only_moved = false;
   }
@@ -98,11 +100,12 @@ bool has_steps_of_powers_of_two(const Quantization& quantization) {
   return std::all_of(steps.begin(), steps.end(), [](double step) { return step == std::exp2(std::ilogb(step)); });
 }
 
-// Whether `x` can be halfway between two levels, where QuantizeLinear rounds to even. With steps that are powers of two,
-// a sum of products is exact and can.
+// Whether `x` can be halfway between two levels, where QuantizeLinear rounds to even. With steps that are powers of
+// two, a sum of products is exact and can.
 bool may_lie_between_levels(Value x, const Quantization& quantization) {
   const Provenance provenance = provenance_of(x, quantization);
-  return provenance == Provenance::kProduct ? has_steps_of_powers_of_two(quantization) : provenance != Provenance::kSameLevels;
+  return provenance == Provenance::kProduct ? has_steps_of_powers_of_two(quantization)
+                                            : provenance != Provenance::kSameLevels;
 }
 
 // The range is nudged until 0 is one of its levels.
@@ -184,7 +187,9 @@ Values quantize_and_dequantize(Builder& b, const SourceOp& op) {
                                 ? linear_form(x, scale.step, b.full(scale.step.shape(), 0, x.dtype()), axis, levels)
                                 : std::nullopt;
   // QuantizeLinear rounds to even too, but it divides by the step, which matters next to a tie.
-  const bool rounds_alike = quantization && !rounds_up && (has_steps_of_powers_of_two(*quantization) || provenance_of(x, *quantization) != Provenance::kGrid);
+  const bool rounds_alike =
+      quantization && !rounds_up &&
+      (has_steps_of_powers_of_two(*quantization) || provenance_of(x, *quantization) != Provenance::kGrid);
   if (rounds_alike) return {quantize_and_back(b, x, clamped, *quantization, levels)};
   const Value scaled = b.mul(clamped, scale.per_unit);
   const Value real = b.mul(rounds_up ? round_half_up(b, scaled) : b.op("Round", {scaled}), scale.step);

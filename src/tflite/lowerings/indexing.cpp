@@ -140,7 +140,7 @@ Values non_max_suppression(Builder& b, const SourceOp& op) {
   Values inputs = {op.input(0), op.input(1)};
   for (const Value scalar : sublist(op.inputs, 2)) inputs.push_back(b.reshape(scalar, {}));
   const Value most = op.input(2);
-  const Value threshold = inputs.at(3);
+  const Value threshold = b.reshape(op.input(3), {});
   constexpr double kLastBelowOne = 1 - FLT_EPSILON / 2;
   inputs[3] = b.mul(threshold, kLastBelowOne);
   inputs[2] = b.where(b.greater(threshold, 0), inputs[2], b.min(inputs[2], 1));

@@ -129,7 +129,7 @@ Values batch_matmul(Builder& b, const SourceOp& op) {
   const DType dtype = is_float(op.input(0).dtype()) ? op.input(0).dtype() : declared_dtype(op);
   auto [x, y] = op.first<2>();
   Attributes attrs = op.attrs.with("Tout", dtype);
-  if (op.attrs.has("input_rounding") && op.attrs.flag("adj_x")) {
+  if (op.attrs.has("input_rounding") && op.attrs.flag("adj_x") && x.rank() >= 2) {
     x = b.transpose(x, concatenated(axis_range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2}));
     attrs.set("adj_x", false);
   }
