@@ -74,13 +74,14 @@ Value rounded_in_powers_of_two(Builder& b, Value x, double dilation) {
   return b.reshape_to(b.mul(levels, step), b.shape_of(x));
 }
 
+// Of int8, as float32.
 Tensor row_sums(const Tensor& matrix) {
   const int64_t length = matrix.dims()[1];
   const auto read = [=](int64_t first, int64_t count, char* out) {
-    std::vector<float> row(length);
+    std::vector<int8_t> row(length);
     for (int64_t i = 0; i < count; ++i) {
       matrix.read((first + i) * length, length, reinterpret_cast<char*>(row.data()));
-      const auto sum = static_cast<float>(std::accumulate(row.begin(), row.end(), 0.0));
+      const auto sum = static_cast<float>(std::accumulate(row.begin(), row.end(), int64_t{0}));
       std::copy_n(reinterpret_cast<const char*>(&sum), sizeof(float), out + i * sizeof(float));
     }
     matrix.evict();
@@ -129,7 +130,8 @@ Value product_of_levels(Builder& b, const SourceOp& op, Value x, Value weights) 
   const auto rounding = rounding_attribute(op);
   const auto stored = quantized_source(weights);
   if (!rounding || !stored || !stored->integers.constant() || stored->integers.dtype() != DType::kI8 ||
-      stored->quantization.block_size || x.dtype() != DType::kF32) {
+      stored->quantization.block_size || stored->quantization.axis != 0 ||
+      stored->quantization.zero_point.uniform() != 0 || x.dtype() != DType::kF32) {
     return {};
   }
   const auto [levels, step, zero_point] = input_levels(b, x, *rounding, 1);
@@ -137,7 +139,8 @@ Value product_of_levels(Builder& b, const SourceOp& op, Value x, Value weights) 
   const Value sums = b.matmul(dequantize(b, quantize(b, levels, whole_numbers, DType::kI8), whole_numbers),
                               transpose_weights(b, weights, {1, 0}));
   if (!zero_point) return b.mul(sums, step);
-  const Value weight_sums = b.constant(row_sums(dequantized(*stored->integers.constant(), stored->quantization)));
+  const Value weight_sums =
+      b.mul(b.constant(row_sums(*stored->integers.constant())), b.constant(stored->quantization.scale));
   return b.mul(b.sub(sums, b.mul(zero_point, weight_sums)), step);
 }
 

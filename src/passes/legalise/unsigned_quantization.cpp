@@ -39,10 +39,20 @@ Value unsigned_origin(Value x) {
   return sum && sum->input(1).uniform() == kLevelShift && sum->input(1).rank() == 0 ? sum->input(0) : Value();
 }
 
+// The same as the sum, and many times faster than folding it.
+Tensor with_flipped_sign_bits(const Tensor& levels) {
+  const auto read = [levels](int64_t first, int64_t count, char* out) {
+    levels.read(first, count, out);
+    std::transform(out, out + count, out, [](char level) { return static_cast<char>(level ^ kLevelShift); });
+  };
+  const Tensor flipped = Tensor::deferred(DType::kU8, levels.dims(), read, {levels});
+  return levels.count() <= kSmallTensor ? flipped.loaded() : flipped;
+}
+
 Value unsigned_levels(Builder& b, Value x) {
   if (const Value origin = unsigned_origin(x)) return origin;
-  if (!x.constant()) return b.add(b.cast(x, DType::kU8), kLevelShift);
-  const Value shifted = b.add(b.constant(x.constant()->reinterpreted(DType::kU8)), kLevelShift);
+  if (!x.constant() || x.constant()->is_splat()) return b.add(b.cast(x, DType::kU8), kLevelShift);
+  const Value shifted = b.constant(with_flipped_sign_bits(*x.constant()));
   if (shifted.name().empty()) shifted.set_name(x.name());
   return shifted;
 }
