@@ -158,6 +158,8 @@ std::string objection_to_config(const Json& description, Version version) {
   const LayerKeys& keys = keys_of(layer);
   const bool is_surely_built_in = description.has("module");
   for (const std::string& key : config.keys()) {
+    // TF.js repeats a cell's keys in its RNN.
+    if (layer == "RNN" && config["cell"]["config"].has(key)) continue;
     // An option that Keras adds is off while it is null.
     if (is_for_training(key) || contains(keys.known, key) || (is_surely_built_in && config[key].is_null())) continue;
     return fmt::format("its configuration has the unknown key {}, which may change the result", quote(key));

@@ -44,6 +44,17 @@ def test_wide_layers_stay_bytes_and_do_not_saturate(mode, tmp_path):
     assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in converted.model.graph.initializer}
 
 
+def test_mixed_precision(tmp_path):
+    model = functional(layers.Dense(3, dtype="mixed_bfloat16"), SEQUENCE)
+    model.quantize("int8")
+    check(
+        functional(lambda x: keras.ops.cast(model(x), "float32"), SEQUENCE),
+        tmp_path / "model.keras",
+        SEQUENCE,
+        atol=0.05,
+    )
+
+
 @pytest.mark.parametrize("file", ["model.keras", "model.h5"])
 def test_what_the_file_does_not_describe_is_refused(file, tmp_path):
     """Keras cannot load attention with quantized parts either."""

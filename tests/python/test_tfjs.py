@@ -85,6 +85,22 @@ def test_a_layers_model_means_what_tfjs_computes(tmp_path):
     assert_same(converted.run(pixels=np.float32([[[[0], [4]]]]))[0].ravel(), np.float32([0, 4, 8, 8]))
 
 
+def test_tfjs_aligns_corners_and_has_a_plain_relu(tmp_path):
+    layers = tf_keras.layers
+    model = tf_keras.Sequential([layers.Resizing(1, 5, input_shape=(1, 2, 1)), layers.ReLU(5, 0.5, 3)])
+    converted = convert(write(tmp_path, json.loads(model.to_json()), {}))
+    assert_same(converted.run(np.float32([[[[-2], [6]]]]))[0].ravel(), np.float32([0, 0, 2, 4, 5]))
+
+
+def test_tfjs_repeats_the_keys_of_a_cell(tmp_path):
+    model = randomize(tf_keras.Sequential([tf_keras.layers.RNN(tf_keras.layers.GRUCell(2), input_shape=(5, 3))]))
+    topology = json.loads(model.to_json())
+    layer = topology["config"]["layers"][-1]
+    layer["config"] = layer["config"]["cell"]["config"] | layer["config"]
+    path = write(tmp_path, topology, {weight.name.removesuffix(":0"): weight.numpy() for weight in model.weights})
+    assert_same(convert(path).run(X[0]), expected(model, X[0]))
+
+
 def test_graph_model_with_a_loop(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([None, 5, 5, 3], name="x")], autograph=False)
     def function(x):

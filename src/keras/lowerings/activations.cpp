@@ -105,6 +105,8 @@ Value sparsemax(Builder& b, Value x, const Json& parameters, Version version) {
 
 Value activation_of_layer(Builder& b, Value x, std::string_view class_name, const Json& config, Version version) {
   if (class_name == "Activation") return activate(b, x, config["activation"], version);
+  // TF.js has neither a slope nor a threshold.
+  if (class_name == "ReLU" && version == kTensorFlowJs) return relu(b, x, Json().set("max_value", config["max_value"]));
   if (class_name == "ThresholdedReLU") return b.where(b.greater(x, config.need("theta").real()), x, 0);
   if (class_name == "LeakyReLU")
     return leaky_relu(b, x, config.has("alpha") || config.has("negative_slope") ? config : Json().set("alpha", 0.3));

@@ -61,8 +61,17 @@ Value resize_integers(Builder& b, Value x, const Dims& size, const std::string& 
   return version < kFirstThatRounds ? y : b.clip(b.op("Round", {y}), lowest_integer(dtype), highest_integer(dtype));
 }
 
+// TF.js never crops. It aligns the corners where it is not asked to.
+Value resize_as_tfjs(Builder& b, const LayerCall& call, Value x) {
+  const std::string method = call.config["interpolation"].text("bilinear");
+  if (method != "bilinear" && method != "nearest") refuse("TF.js has no interpolation {}", quote(method));
+  return tf::emit(b, method == "nearest" ? "ResizeNearestNeighbor" : "ResizeBilinear", {x, b.dims(target_size(call))},
+                  {{"align_corners", !call.config["crop_to_aspect_ratio"].flag()}});
+}
+
 Value resizing(Builder& b, const LayerCall& call, Value x) {
   const Dims size = target_size(call);
+  if (call.version == kTensorFlowJs) return resize_as_tfjs(b, call, x);
   if (call.config["crop_to_aspect_ratio"].flag()) x = crop_to_ratio(b, x, size);
   if (call.config["pad_to_aspect_ratio"].flag()) {
     const Dims wanted = matching_sizes(x, size);
@@ -88,6 +97,7 @@ Value crop_and_resize(Builder& b, const LayerCall& call, Value x) {
 
 // An image that is too small is enlarged.
 Value center_crop(Builder& b, const LayerCall& call, Value x) {
+  if (call.version == kTensorFlowJs) refuse("TF.js resamples its crop, which is not supported");
   const Dims size = target_size(call);
   const Value fits = b.greater_equal(b.dim(min(x.dim(1) - size[0], x.dim(2) - size[1])), 0);
   const Value y = b.if_else(
