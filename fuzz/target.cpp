@@ -1,13 +1,11 @@
 // Converts the bundle's file kEntry, through to the writer. Each reader's fuzzer is this file with its own entry.
-#include <sys/resource.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "bundle.h"
 #include "support/error.h"
+#include "support/os/process.h"
 #include "support/text.h"
 #include "tensorferry/tensorferry.h"
 
@@ -18,7 +16,7 @@ constexpr std::string_view kEntry = TENSORFERRY_FUZZ_ENTRY;
 
 const std::filesystem::path& scratch_folder() {
   static const std::filesystem::path folder =
-      std::filesystem::temp_directory_path() / fmt::format("tensorferry-fuzz-{}", ::getpid());
+      std::filesystem::temp_directory_path() / fmt::format("tensorferry-fuzz-{}", std::random_device()());
   return folder;
 }
 
@@ -69,9 +67,8 @@ void convert_bundle(std::string_view input) {
 
 extern "C" int LLVMFuzzerInitialize(int*, char***) {
   // A small model may honestly describe a large one.
-  constexpr rlimit kLargestFile = {16 << 20, 16 << 20};
-  ::setrlimit(RLIMIT_FSIZE, &kLargestFile);
-  std::signal(SIGXFSZ, SIG_IGN);
+  tensorferry::os::limit_file_sizes(16 << 20);
+  tensorferry::os::survive_failed_writes();
   return 0;
 }
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     import onnx
 
 Shape = Sequence[int | None]
+ZIPPED_MODEL = "__MODEL_PROTO.onnx"
+
+
+def is_zip(output: str | os.PathLike[str]) -> bool:
+    return os.fspath(output).lower().endswith(".zip")
 
 
 def _input_specs(inputs: Sequence[str] | Mapping[str, Shape | None]) -> list[str]:
@@ -67,7 +73,7 @@ def to_onnx(
         stored_outputs = {name: f"y{i}" for i, name in enumerate(saved.output_names)}
         target = Path(output) if output else Path(scratch) / "model.onnx"
         options = {
-            "--output": os.path.abspath(target),
+            "--output": str(target.absolute()),
             "--opset": opset,
             "--inputs": _input_specs(inputs),
             "--outputs": outputs,
@@ -80,4 +86,7 @@ def to_onnx(
         }
         for note in _executable.run("convert", saved.path, [*_as_flags(options), *flags])["notes"]:
             logging.getLogger("tensorferry").warning(note)
+        if is_zip(target):
+            with zipfile.ZipFile(target) as archive:
+                return onnx.load_model_from_string(archive.read(ZIPPED_MODEL))
         return onnx.load(target, format="protobuf", load_external_data=not output)

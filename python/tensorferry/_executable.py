@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,10 +37,30 @@ def executable() -> Path:
     return Path(os.environ.get("TENSORFERRY") or Path(__file__).parent / "bin/tensorferry")
 
 
+def _run_tied(argv: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    """The converter ends when its standard input does: on an exception here, and however this process ends."""
+    environment = {**os.environ, "TENSORFERRY_ENDS_WITH_STDIN": "1"}
+    its_end, our_end = os.pipe()
+    with tempfile.TemporaryFile() as messages, open(our_end, "wb") as lifeline:
+        with open(its_end, "rb") as stdin:
+            process = subprocess.Popen(argv, stdin=stdin, stdout=subprocess.PIPE, stderr=messages, env=environment)
+        assert process.stdout
+        try:
+            # communicate() would let it run on for a while after Ctrl-C.
+            with process.stdout:
+                printed = process.stdout.read()
+            process.wait()
+        finally:
+            lifeline.close()
+            process.wait()
+        messages.seek(0)
+        stderr = messages.read().decode(errors="replace")
+    return subprocess.CompletedProcess(argv, process.returncode, printed.decode(), stderr)
+
+
 def run(command: str, model: str | os.PathLike[str], flags: Sequence[str]) -> dict[str, Any]:
     """The JSON that the command prints."""
-    argv = [str(executable()), command, "--json", *flags, os.path.abspath(model)]
-    done = subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace")
+    done = _run_tied([str(executable()), command, "--json", *flags, str(Path(model).absolute())])
     if done.returncode == BAD_USAGE:
         raise ValueError(done.stderr.splitlines()[0])
     if not done.stdout:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorferry import _executable, _live
-from tensorferry._api import Shape, to_onnx
+from tensorferry._api import ZIPPED_MODEL, Shape, is_zip, to_onnx
 
 if TYPE_CHECKING:
     import onnx
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 __all__ = ["ExternalTensorStorage", "from_function", "from_graph_def", "from_keras", "from_tflite"]
 
 OutputPath = str | os.PathLike[str] | None
-ZIPPED_MODEL = "__MODEL_PROTO.onnx"
 
 
 @dataclass
@@ -53,6 +52,15 @@ def _flags(
     return flags + (["--target", target if isinstance(target, str) else ",".join(target)] if target else [])
 
 
+def _external_tensors(model: onnx.ModelProto, output: Path) -> ExternalTensorStorage:
+    entries = [entry for tensor in model.graph.initializer for entry in tensor.external_data]
+    names = {entry.value for entry in entries if entry.key == "location"}
+    if not is_zip(output):
+        return ExternalTensorStorage({name: output.resolve().with_name(name).read_bytes() for name in names})
+    with zipfile.ZipFile(output) as archive:
+        return ExternalTensorStorage({name: archive.read(name) for name in names})
+
+
 def _convert(source: Any, output_path: OutputPath, large_model: bool, flags: list[str], **options: Any) -> Converted:
     options = {name: value for name, value in options.items() if value is not None}
     if output_path:
@@ -60,15 +68,9 @@ def _convert(source: Any, output_path: OutputPath, large_model: bool, flags: lis
     if not large_model:
         return to_onnx(source, output_path, flags=flags, **options), None
     with tempfile.TemporaryDirectory(prefix="tensorferry-") as scratch:
-        zipped = not output_path or Path(output_path).suffix.lower() == ".zip"
-        target = Path(output_path) if output_path and not zipped else Path(scratch) / ZIPPED_MODEL
+        target = Path(output_path or Path(scratch) / ZIPPED_MODEL)
         model = to_onnx(source, target, flags=[*flags, "--external-data"], **options)
-        data_files = [path for path in [Path(f"{target}.data")] if path.exists()]
-        if output_path and zipped:
-            with zipfile.ZipFile(output_path, "w") as archive:
-                for path in [target, *data_files]:
-                    archive.write(path, path.name)
-        return model, ExternalTensorStorage({path.name: path.read_bytes() for path in data_files})
+        return model, _external_tensors(model, target)
 
 
 def _overridden(specs: Sequence[Any] | None, shape_override: Mapping[str, Shape] | None) -> Any:

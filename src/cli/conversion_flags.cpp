@@ -90,8 +90,7 @@ void add_tf2onnx_flags(CLI::App& app, std::string& model, Options& options) {
   app.add_option("--saved-model,--graphdef,--input,--checkpoint,--keras,--tflite,--tfjs", model, "The same as MODEL")
       ->excludes("MODEL")
       ->group(kGroup);
-  app.add_flag("--large_model", options.external_data, "--external-data, in a zip if the output is named .zip")
-      ->group(kGroup);
+  app.add_flag("--large_model", options.external_data, "The same as --external-data")->group(kGroup);
 
   const auto needless = [&](const std::string& flag, bool takes_value, const std::string& why) {
     const auto explain = [flag, why](const CLI::results_t&) {

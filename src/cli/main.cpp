@@ -1,15 +1,17 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
-#include <csignal>
+#include <cstdlib>
 
 #include "cli/completion.h"
 #include "cli/conversion_flags.h"
 #include "cli/operator_list.h"
 #include "cli/progress_bar.h"
 #include "cli/reports.h"
-#include "cli/zip_output.h"
+#include "convert/convert.h"
 #include "ir/axes.h"
+#include "sinks/sink.h"
 #include "support/error.h"
+#include "support/os/process.h"
 #include "support/text.h"
 #include "tensorferry/version.h"
 
@@ -36,19 +38,29 @@ struct Arguments {
   std::string shell;
 };
 
-Report convert_with_progress(const Arguments& arguments) {
-  ProgressBar bar;
+// What was printed has not arrived until this succeeds.
+void flush_output() { os::write_standard_output(""); }
+
+void convert_and_report(const Arguments& arguments) {
+  os::survive_failed_writes();
+  const auto start = std::chrono::steady_clock::now();
+  std::optional<ProgressBar> bar(std::in_place);
   Options options = arguments.options;
-  options.progress = [&bar](uint64_t done, uint64_t total) { bar.update(done, total); };
+  options.progress = [&bar](uint64_t done, uint64_t total) { bar->update(done, total); };
   if (arguments.verbose) options.trace = [](const std::string& line) { fmt::print(stderr, "{}\n", line); };
-  const bool zipped = options.external_data && lower_case(arguments.output).ends_with(".zip");
-  return (zipped ? convert_to_zip : convert)(arguments.model, arguments.output, options);
+  convert_and_announce(arguments.model, arguments.output, options, [&](const Report& report) {
+    bar.reset();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    print_report(report, arguments.output, taken.count(), arguments.json);
+    flush_output();
+  });
 }
 
 void add_convert(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("convert", "Convert a model to ONNX");
   command.add_option("MODEL", arguments.model, "The model's file or folder");
-  command.add_option("-o,--output", arguments.output, "The ONNX file to write")->required();
+  command.add_option("-o,--output", arguments.output, "The ONNX file or .zip to write, or - for standard output")
+      ->required();
   add_conversion_flags(command, arguments.options);
   command.add_flag("--external-data", arguments.options.external_data,
                    "Write the weights to OUTPUT.data even below 2 GB");
@@ -57,10 +69,9 @@ void add_convert(CLI::App& app, Arguments& arguments) {
   add_tf2onnx_flags(command, arguments.model, arguments.options);
   command.callback([&arguments] {
     if (arguments.model.empty()) throw CLI::RequiredError("MODEL");
-    const auto start = std::chrono::steady_clock::now();
-    const Report report = convert_with_progress(arguments);
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    print_report(report, arguments.output, taken.count(), arguments.json);
+    if (arguments.json && arguments.output == kStandardOutput)
+      throw CLI::ValidationError("--json", "standard output cannot take both the model and the JSON");
+    convert_and_report(arguments);
   });
 }
 
@@ -133,10 +144,12 @@ int run(Strings words) {
 }  // namespace tensorferry
 
 int main(int argc, char** argv) {
-  // A limit on file sizes should end in a message, as a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return tensorferry::run({argv + 1, argv + argc});
+    // The Python package sets this, so that no conversion outlives its caller.
+    if (std::getenv("TENSORFERRY_ENDS_WITH_STDIN")) tensorferry::os::end_with_standard_input();
+    const int status = tensorferry::run({argv + 1, argv + argc});
+    if (status == 0) tensorferry::flush_output();
+    return status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return tensorferry::kCannotConvert;

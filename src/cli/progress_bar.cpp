@@ -1,8 +1,8 @@
 #include "cli/progress_bar.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include "support/os/process.h"
 #include "support/text.h"
 
 namespace tensorferry {
@@ -15,7 +15,7 @@ constexpr const char* kEraseLine = "\r\033[K";
 }  // namespace
 
 ProgressBar::ProgressBar()
-    : next_drawing_(std::chrono::steady_clock::now() + kQuietStart), on_terminal_(::isatty(STDERR_FILENO) != 0) {}
+    : next_drawing_(std::chrono::steady_clock::now() + kQuietStart), on_terminal_(os::is_terminal(stderr)) {}
 
 ProgressBar::~ProgressBar() {
   if (drawn_) std::fputs(kEraseLine, stderr);

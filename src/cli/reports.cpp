@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "convert/obstacles.h"
+#include "sinks/sink.h"
 #include "support/text.h"
 
 namespace tensorferry {
@@ -30,9 +31,9 @@ Json as_json(const std::vector<Obstacle>& obstacles) {
   return list;
 }
 
-void print_ends(const std::vector<Port>& inputs, const std::vector<Port>& outputs) {
-  for (const Port& port : inputs) fmt::print("input   {}  {}\n", printable(port.name), port.type);
-  for (const Port& port : outputs) fmt::print("output  {}  {}\n", printable(port.name), port.type);
+void print_ends(std::FILE* stream, const std::vector<Port>& inputs, const std::vector<Port>& outputs) {
+  for (const Port& port : inputs) fmt::print(stream, "input   {}  {}\n", printable(port.name), port.type);
+  for (const Port& port : outputs) fmt::print(stream, "output  {}  {}\n", printable(port.name), port.type);
 }
 
 }  // namespace
@@ -50,9 +51,10 @@ void print_report(const Report& report, const std::string& output, double second
                   {"notes", report.notes}});
   }
   for (const std::string& note : report.notes) fmt::print(stderr, "note: {}\n", note);
-  print_ends(report.inputs, report.outputs);
+  std::FILE* const stream = output == kStandardOutput ? stderr : stdout;
+  print_ends(stream, report.inputs, report.outputs);
   const std::string files = printable(output) + (report.data_file.empty() ? "" : " and " + printable(report.data_file));
-  fmt::print("wrote   {}: opset {}, {} node{}, {}, {:.2f} s\n", files, report.opset, report.nodes,
+  fmt::print(stream, "wrote   {}: opset {}, {} node{}, {}, {:.2f} s\n", files, report.opset, report.nodes,
              report.nodes == 1 ? "" : "s", human_size(report.bytes), seconds);
 }
 
@@ -74,7 +76,7 @@ void print_inspection(const Inspection& found, const std::string& model, bool js
   fmt::print("format  {}, in {}\n", found.format, printable(found.file));
   if (found.signature)
     fmt::print("shown   the signature {} of {}\n", quote(*found.signature), quote_all(found.signatures));
-  print_ends(found.inputs, found.outputs);
+  print_ends(stdout, found.inputs, found.outputs);
   fmt::print("weights {} elements in {} tensors, {}\n", found.weight_elements, found.weight_tensors,
              human_size(found.weight_bytes));
   for (const auto& [op, count] : found.operators) fmt::print("{:7} {}\n", count, printable(op));

@@ -1,27 +1,34 @@
+#include "convert/convert.h"
+
 #include "convert/formats.h"
 #include "convert/pipeline.h"
 #include "convert/ports.h"
+#include "ir/axes.h"
 #include "onnx/writer.h"
-#include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
 namespace {
 
-Report report_on(const LegalModel& legal, const WrittenFiles& files) {
+Report report_on(const LegalModel& legal, const Written& written) {
   return {.inputs = input_ports(legal.model),
           .outputs = output_ports(legal.model),
           .opset = legal.opset,
           .nodes = count_nodes(legal.model.main()),
-          .bytes = files.bytes,
-          .data_file = files.data_file,
-          .notes = legal.model.info.notes};
+          .bytes = written.bytes,
+          .data_file = written.data_file,
+          .notes = concatenated(legal.model.info.notes, written.notes)};
 }
 
-// A reader's errors name their file already.
-Report write_converted(Model source, const std::string& name, const std::string& output, const Options& options) {
+void convert_files(const SourceFiles& files, const std::string& name, const std::string& output, const Options& options,
+                   const std::function<void(const Report&)>& announce) {
+  Model source = read_model(name, options);
+  // A reader's errors name their file already.
   try {
     const LegalModel legal = transform(std::move(source), name, options);
-    return report_on(legal, write_onnx(legal.model, legal.opset, output, options));
+    const std::unique_ptr<Sink> sink = open_sink(output, files);
+    write_onnx(legal.model, legal.opset, *sink, options);
+    files.check_unchanged();
+    sink->commit([&](const Written& written) { announce(report_on(legal, written)); });
   } catch (const Error& error) {
     fail("cannot convert {}: {}", quote(name), error.what());
   }
@@ -29,12 +36,14 @@ Report write_converted(Model source, const std::string& name, const std::string&
 
 }  // namespace
 
-Report convert(const std::string& model, const std::string& output, const Options& options) {
+void convert_and_announce(const std::string& model, const std::string& output, const Options& options,
+                          const std::function<void(const Report&)>& announce) {
   try {
     if (options.opset && (*options.opset < kOldestOpset || *options.opset > kNewestOpset)) {
       fail("opset {} is not between {} and {}", *options.opset, kOldestOpset, kNewestOpset);
     }
-    return write_converted(read_model(model, options), model, output, options);
+    SourceFiles files;
+    files.blaming_changes([&] { convert_files(files, model, output, options, announce); });
   } catch (const ConversionError&) {
     throw;
   } catch (const Error& error) {
@@ -44,6 +53,12 @@ Report convert(const std::string& model, const std::string& output, const Option
   } catch (const std::exception& error) {
     throw ConversionError(fmt::format("cannot convert {}: {}", quote(model), printable(error.what())));
   }
+}
+
+Report convert(const std::string& model, const std::string& output, const Options& options) {
+  Report result;
+  convert_and_announce(model, output, options, [&](const Report& report) { result = report; });
+  return result;
 }
 
 }  // namespace tensorferry

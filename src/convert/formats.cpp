@@ -9,6 +9,7 @@
 #include "stablehlo/containers.h"
 #include "stablehlo/lowerings.h"
 #include "support/files.h"
+#include "support/source_files.h"
 #include "tensorflow/containers.h"
 #include "tensorflow/lowerings.h"
 #include "tfjs/lowerings.h"
@@ -82,6 +83,8 @@ const Format& format_of(const LocatedModel& model) {
 }  // namespace
 
 LocatedModel locate_model(const std::string& path) {
+  // A folder's other files are looked at too, and are no part of the model.
+  SourceFiles probed;
   auto found = locate(path);
   if (!found && fs::is_directory(path)) {
     const Strings models = models_in(path);
@@ -101,6 +104,10 @@ Model read_model(const std::string& path, const Options& options) {
   const LocatedModel located = locate_model(path);
   const Format& format = format_of(located);
   const std::string& file = located.file;
+  if (!fs::is_directory(path)) SourceFiles::add_part(path);
+  // A model that is a folder may have assets that no layer reads.
+  if (fs::is_directory(file)) SourceFiles::add_part(fs::path(file) / "assets");
+  if (format.read == onnx_input::read_model) SourceFiles::allow_replacing(file);
   if (options.trace) options.trace(fmt::format("reading {} as {}", quote(file), format.name));
   return naming_file(file, [&] {
     Model model = format.read(file, options);

@@ -5,6 +5,7 @@
 #include "convert/formats.h"
 #include "convert/pipeline.h"
 #include "convert/ports.h"
+#include "support/source_files.h"
 
 namespace tensorferry {
 namespace {
@@ -28,9 +29,7 @@ void count_contents(const Model& source, Inspection& found) {
   });
 }
 
-}  // namespace
-
-Inspection inspect(const std::string& model, Options options) {
+Inspection inspect_files(const std::string& model, Options options) {
   const LocatedModel located = locate_model(model);
   Inspection found{
       .format = std::string(located.format), .file = located.file, .signatures = list_signatures(located, options)};
@@ -50,6 +49,15 @@ Inspection inspect(const std::string& model, Options options) {
   } catch (const ConversionError& error) {
     found.obstacles = error.obstacles();
   }
+  return found;
+}
+
+}  // namespace
+
+Inspection inspect(const std::string& model, Options options) {
+  SourceFiles files;
+  Inspection found = files.blaming_changes([&] { return inspect_files(model, std::move(options)); });
+  files.check_unchanged();
   return found;
 }
 

@@ -1,1 +1,1 @@
-tensorferry_library(onnx PUBLIC tensorferry_ops PRIVATE ONNX::onnx)
+tensorferry_library(onnx PUBLIC tensorferry_ops tensorferry_sinks PRIVATE ONNX::onnx)

@@ -3,6 +3,7 @@
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include "onnx/narrowed_scopes.h"
 #include "ops/onnx_protos.h"
 #include "ops/schema_registry.h"
 
@@ -72,7 +73,8 @@ void check_message(ModelMessage message) {
     check_structure(message.proto);
     for (onnx::TypeProto::Tensor* type : unranked) type->clear_shape();
     const onnx::ShapeInferenceOptions strict(true, 1, false);
-    onnx::shape_inference::InferShapes(message.proto, &schema_registry(), strict);
+    const NarrowedScopes schemas(schema_registry());
+    onnx::shape_inference::InferShapes(message.proto, &schemas, strict);
   } catch (const std::exception& error) {
     fail("ONNX's checker rejects the result, so it was not written: {}", printable(error.what()));
   }

@@ -3,8 +3,6 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <atomic>
-#include <csignal>
-#include <filesystem>
 #include <mutex>
 
 #include "onnx/message_check.h"
@@ -13,7 +11,6 @@
 #include "support/checked.h"
 #include "support/limits.h"
 #include "support/parallel.h"
-#include "support/pending_file.h"
 
 namespace tensorferry {
 namespace {
@@ -91,12 +88,8 @@ FilePlan plan_single_file(ModelMessage& message) {
   return plan;
 }
 
-// Adds the initializers that point into the data file to `model`.
-FilePlan plan_data_file(const std::vector<Weight>& weights, const std::string& location, onnx::ModelProto& model) {
-  if (location.find("..") != std::string::npos || location.starts_with('#')) {
-    fail("ONNX does not allow {} as the name of a data file; name the output without '..' or a leading '#'",
-         quote(location));
-  }
+// Adds the initializers that point into the data file to `model`. The name of that file is still to be filled in.
+FilePlan plan_data_file(const std::vector<Weight>& weights, onnx::ModelProto& model) {
   FilePlan plan;
   for (const Weight& weight : weights) {
     const int64_t alignment = weight.tensor.size_in_bytes() >= 16 * kLargePage ? kLargePage : kPage;
@@ -104,7 +97,7 @@ FilePlan plan_data_file(const std::vector<Weight>& weights, const std::string& l
     plan.append(weight.tensor);
     onnx::TensorProto& initializer = *model.mutable_graph()->add_initializer() = initializer_without_data(weight);
     initializer.set_data_location(onnx::TensorProto::EXTERNAL);
-    for (const auto& [key, value] : {std::pair("location", location),
+    for (const auto& [key, value] : {std::pair("location", std::string()),
                                      {"offset", std::to_string(offset)},
                                      {"length", std::to_string(plan.size - offset)}}) {
       auto& entry = *initializer.add_external_data();
@@ -118,8 +111,8 @@ FilePlan plan_data_file(const std::vector<Weight>& weights, const std::string& l
 // Cuts the weights into blocks, which any thread may write.
 class WeightStream {
  public:
-  WeightStream(const FilePlan& plan, const PendingFile& file, const Options& options)
-      : plan_(plan), file_(file), options_(options), blocks_left_(plan.weights.size()) {
+  WeightStream(const FilePlan& plan, const Sink& sink, const Options& options)
+      : plan_(plan), sink_(sink), options_(options), blocks_left_(plan.weights.size()) {
     for (size_t i = 0; i < plan.weights.size(); ++i) {
       const Tensor& tensor = plan.weights[i].tensor;
       const int64_t step = kBlockBytes / byte_size(tensor.dtype());
@@ -138,8 +131,8 @@ class WeightStream {
     const DType dtype = tensor.dtype();
     const int64_t position = offset + packed_size(dtype, block.first);
     tensor.with_block(block.first, block.count, [&](std::string_view bytes) {
-      if (bit_width(dtype) < 8) return file_.write_at(position, pack_elements(dtype, bytes));
-      file_.write_at(position, bytes);
+      if (bit_width(dtype) < 8) return sink_.write_at(position, pack_elements(dtype, bytes));
+      sink_.write_at(position, bytes);
     });
     const int64_t width = byte_size(dtype);
     if (const Bytes* stored = tensor.stored_bytes()) stored->slice(block.first * width, block.count * width).evict();
@@ -159,7 +152,7 @@ class WeightStream {
   };
 
   const FilePlan& plan_;
-  const PendingFile& file_;
+  const Sink& sink_;
   const Options& options_;
   std::vector<Block> blocks_;
   std::vector<std::atomic<int64_t>> blocks_left_;
@@ -168,86 +161,34 @@ class WeightStream {
   uint64_t total_ = 0;
 };
 
-void write_framing(const FilePlan& plan, PendingFile& file) {
-  file.reserve(plan.size);
-  for (const auto& [offset, bytes] : plan.framing) file.write_at(offset, bytes);
-}
-
-// The same model, with its weights in the data file of another name.
-std::string relocated(onnx::ModelProto model, const std::string& location) {
+std::string with_data_name(onnx::ModelProto& model, const std::string& name) {
   for (onnx::TensorProto& initializer : *model.mutable_graph()->mutable_initializer()) {
-    if (initializer.external_data_size() > 0) initializer.mutable_external_data(0)->set_value(location);
+    if (initializer.external_data_size() > 0) initializer.mutable_external_data(0)->set_value(name);
   }
   return serialized(model);
 }
 
-// Two files cannot be replaced at once, and an old model over new weights would be silently wrong. So a model that
-// reads the new weights under a hidden name stands in between, and at every moment `path` is a whole model.
-void commit_with_data(PendingFile& model_file, PendingFile& data_file, const onnx::ModelProto& model,
-                      const std::string& path) {
-  model_file.stage();
-  const std::string hidden_data = std::filesystem::exists(path) ? data_file.second_name() : "";
-  if (!hidden_data.empty()) {
-    PendingFile stand_in(path);
-    stand_in.write_at(0, relocated(model, hidden_data));
-    stand_in.commit();
-  }
-  data_file.commit();
-  model_file.commit();
-}
-
-// Holds back all signals that can be held, so that an interrupt leaves no hidden file.
-class SignalsHeld {
- public:
-  SignalsHeld() = default;
-  void hold() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_.emplace());
-  }
-  SignalsHeld(const SignalsHeld&) = delete;
-  SignalsHeld& operator=(const SignalsHeld&) = delete;
-  ~SignalsHeld() {
-    if (before_) pthread_sigmask(SIG_SETMASK, &*before_, nullptr);
-  }
-
- private:
-  std::optional<sigset_t> before_;
-};
-
 }  // namespace
 
-WrittenFiles write_onnx(const Model& model, int opset, const std::string& path, const Options& options) {
+void write_onnx(const Model& model, int opset, Sink& sink, const Options& options) {
   ModelMessage message = to_message(model, opset);
-  FilePlan model_plan = plan_single_file(message);
-  FilePlan data_plan;
-  onnx::ModelProto linked;
-  SignalsHeld signals;
-  std::optional<PendingFile> data_file;
-  PendingFile model_file(path);
-  if (!message.weights.empty() && (options.external_data || model_plan.size > kProtobufLimit)) {
-    linked = message.proto;
-    data_plan = plan_data_file(message.weights, std::filesystem::path(path).filename().string() + ".data", linked);
-    model_plan = {};
-    model_plan.append(serialized(linked));
-    write_framing(data_plan, data_file.emplace(path + ".data"));
+  FilePlan plan = plan_single_file(message);
+  if (!message.weights.empty() && (options.external_data || plan.size > kProtobufLimit)) {
+    const auto linked = std::make_shared<onnx::ModelProto>(message.proto);
+    plan = plan_data_file(message.weights, *linked);
+    sink.begin_data_file(plan.size, [linked](const std::string& name) { return with_data_name(*linked, name); });
+  } else {
+    sink.begin_whole_model(plan.size);
   }
-  write_framing(model_plan, model_file);
+  for (const auto& [offset, bytes] : plan.framing) sink.write_at(offset, bytes);
 
-  WeightStream stream(data_file ? data_plan : model_plan, data_file ? *data_file : model_file, options);
+  WeightStream stream(plan, sink, options);
   // The kernel lets one thread at a time write to a file, so all the checks are one task beside the writing.
   parallel_for(1 + stream.size(), [&](size_t task) {
     if (task > 0) return stream.write(task - 1);
     check_message(std::move(message));
     for (const auto& check : model.info.source_checks) check();
   });
-  signals.hold();
-  if (data_file) {
-    commit_with_data(model_file, *data_file, linked, path);
-  } else {
-    model_file.commit();
-  }
-  return {static_cast<uint64_t>(model_plan.size + data_plan.size), data_file ? path + ".data" : ""};
 }
 
 }  // namespace tensorferry

@@ -1,16 +1,11 @@
 #include "support/bytes.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <bit>
-#include <cerrno>
 
 #include "support/error.h"
 #include "support/fuzzing.h"
-#include "support/text.h"
+#include "support/os/mapping.h"
+#include "support/source_files.h"
 
 namespace tensorferry {
 
@@ -23,20 +18,11 @@ Bytes::Bytes(std::string buffer) {
 }
 
 Bytes Bytes::map_file(const std::string& path) {
-  // O_NONBLOCK: opening a named pipe must not wait for a writer.
-  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) fail("cannot read {}: {}", quote(path), std::strerror(errno));
-  const std::shared_ptr<void> close_on_return(nullptr, [file](void*) { ::close(file); });
-  struct stat status {};
-  if (::fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) fail("{} is not a regular file", quote(path));
-
+  const os::Mapping mapping = os::map_file(path);
+  SourceFiles::add_mapped(path, mapping);
   Bytes bytes;
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return bytes;
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (start == MAP_FAILED) fail("cannot map {}: {}", quote(path), std::strerror(errno));
-  bytes.owner_ = std::shared_ptr<void>(start, [size](void* address) { ::munmap(address, size); });
-  bytes.view_ = {static_cast<const char*>(start), size};
+  bytes.owner_ = mapping.owner;
+  bytes.view_ = mapping.content;
   bytes.mapped_ = true;
   // ASan sees a read past the end of a buffer, and not of a mapping.
   return kFuzzing ? Bytes(std::string(bytes.view())) : bytes;
@@ -56,10 +42,7 @@ Bytes Bytes::slice(std::string_view part) const {
 }
 
 void Bytes::evict() const {
-  if (!mapped_ || empty()) return;
-  static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
-  const uintptr_t into_page = reinterpret_cast<uintptr_t>(data()) % page;
-  ::madvise(const_cast<char*>(data()) - into_page, size() + into_page, MADV_DONTNEED);
+  if (mapped_ && !empty()) os::release_pages(view_);
 }
 
 }  // namespace tensorferry

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "support/files.h"
+#include "support/source_files.h"
 #include "support/wire.h"
 #include "tensorflow/checkpoint/sorted_table.h"
 #include "tensorflow/import/serving_model.h"
@@ -123,6 +124,8 @@ std::optional<std::string> locate_saved_model(const std::string& path, const Byt
 
 Model read_saved_model(const std::string& file, const Options& options) {
   MetaGraph meta = choose_meta_graph(file, options);
+  for (const char* part : {"assets", "fingerprint.pb", "keras_metadata.pb", "saved_model.pb", "saved_model.pbtxt"})
+    SourceFiles::add_part(fs::path(folder_of(file)) / part);
   if (options.use_graph_names) name_ends_after_tensors(meta);
   const std::string prefix = folder_of(file) + "/variables/variables";
   const auto is_variable = [](const NodeDef& node) {
@@ -167,6 +170,7 @@ Model read_checkpoint(const std::string& file, const Options& options) {
   std::string prefix = fs::path(file).replace_extension();
   if (!fs::exists(prefix + ".index") && (prefix == file || !fs::is_regular_file(prefix)))
     prefix = latest_checkpoint(folder_of(file)).value_or(prefix);
+  SourceFiles::add_part(fs::path(folder_of(file)) / "checkpoint");
   Checkpoint checkpoint(prefix);
   return build_serving_model(meta, nullptr, &checkpoint, folder_of(file), options);
 }

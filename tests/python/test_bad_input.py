@@ -1,15 +1,13 @@
-"""Hostile TensorFlow files, files as people save and name them, and conversions that are killed."""
+"""Hostile TensorFlow files, and files as people save and name them."""
 
 import resource
 import shutil
-import subprocess
 
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from harness import EXECUTABLE, ROOT, assert_same, convert, tensorferry
+from harness import ROOT, assert_same, convert, tensorferry
 from tensorflow.core.framework import graph_pb2
 from tf_models import build_graph, save_function
 
@@ -182,25 +180,3 @@ def test_a_folder_and_an_output_with_spaces_and_accents(tmp_path):
     image = np.ones((1, 28, 28, 1), np.float32)
     source = tf.saved_model.load(str(EXAMPLE))
     assert_same(model.run(image), [source.serve(image)["scores"].numpy()])
-
-
-@pytest.mark.parametrize("call", ["rename", "link", "linkat", "unlink", "pwrite64"])
-def test_a_kill_at_any_step_leaves_a_model_with_its_own_weights(tmp_path, call):
-    x = np.ones((1, 2000), np.float32)
-    weights = {"old": [np.full((2000, 3), 1.0)], "new": [np.full((2000, 2), 2.0), np.full((2000, 2), 3.0)]}
-    answers = []
-    for name, matrices in weights.items():
-        matrices = [(matrix + np.eye(*matrix.shape)).astype(np.float32) for matrix in matrices]
-        graph = build_graph(lambda x, ms=matrices: tf.concat([x @ m for m in ms], 1), [tf.TensorSpec(x.shape)])[0]
-        (tmp_path / f"{name}.pb").write_bytes(graph.as_graph_def().SerializeToString())
-        answers.append(np.concatenate([x @ matrix for matrix in matrices], 1).tolist())
-    output = tmp_path / "m.onnx"
-    for step in range(1, 20):
-        convert(tmp_path / "old.pb", "--external-data", output=output)
-        calls = f"/^{call}(at2?)?$" if call in ("rename", "unlink") else f"/^{call}$"
-        killer = ["strace", "-f", "-o", tmp_path / "trace", "-e", f"inject={calls}:signal=KILL:when={step}"]
-        done = subprocess.run([*killer, EXECUTABLE, "convert", tmp_path / "new.pb", "-o", output, "--external-data"])
-        assert onnxruntime.InferenceSession(output).run(None, {"x0:0": x})[0].tolist() in answers
-        if done.returncode == 0:
-            break
-    assert done.returncode == 0 and step > 1

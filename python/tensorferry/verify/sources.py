@@ -195,8 +195,6 @@ def open_session(model: Path | bytes, folder: Path | None = None) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # Rewritten as uint8, int8 products saturate on some processors.
-    options.add_session_config_entry("session.qdqisint8allowed", "1")
     if folder:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -7,6 +7,7 @@
 #include "ir/tensor_views.h"
 #include "support/files.h"
 #include "support/fuzzing.h"
+#include "support/source_files.h"
 #include "support/wire.h"
 #include "tensorflow/checkpoint/sorted_table.h"
 #include "tensorflow/graph_def.h"
@@ -112,11 +113,21 @@ Tensor take_slice(Tensor tensor, const std::string& spec) {
   return tensor;
 }
 
+// Only those that hold a wanted tensor are opened.
+void add_shards_to_source(const std::string& prefix) {
+  const std::string start = std::filesystem::path(prefix).filename().string() + ".data-";
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_of(prefix), unlisted)) {
+    if (entry.path().filename().string().starts_with(start)) SourceFiles::add_part(entry);
+  }
+}
+
 }  // namespace
 
 Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)), index_path_(prefix_ + ".index") {
   const bool is_legacy = !std::filesystem::exists(index_path_) && std::filesystem::is_regular_file(prefix_);
   if (is_legacy) index_path_ = prefix_;
+  add_shards_to_source(prefix_);
   naming_file(index_path_, [&] {
     entries_ = read_sorted_table(open_model_file(index_path_));
     const Bytes& header = entries_[""];

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tensorferry/tensorferry.h"
+
+namespace tensorferry {
+
+/// As `convert`. `announce` runs when the output is in place, and if it throws, the earlier output is put back.
+void convert_and_announce(const std::string& model, const std::string& output, const Options& options,
+                          const std::function<void(const Report&)>& announce);
+
+}  // namespace tensorferry

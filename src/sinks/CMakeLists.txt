@@ -1,0 +1,3 @@
+find_package(ZLIB REQUIRED)
+
+tensorferry_library(sinks PUBLIC tensorferry_support PRIVATE ZLIB::ZLIB)

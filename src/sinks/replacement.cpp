@@ -1,0 +1,83 @@
+#include "sinks/replacement.h"
+
+#include <random>
+
+#include "support/files.h"
+
+namespace tensorferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+void rename_for(const fs::path& output, const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) fail("cannot write {}: {}", quote(output.string()), error.message());
+}
+
+}  // namespace
+
+// The output's own name may be too long to be a part of another.
+Replacement::Replacement(const fs::path& output)
+    : folder_(folder_of(output.string())),
+      prefix_(fmt::format(".tensorferry-{:016x}-", std::hash<std::string>()(output.filename().string()))),
+      lock_(folder_ / (prefix_ + "lock")) {}
+
+Replacement::~Replacement() {
+  // If the way back is barred, the model in place may need a hidden file, and others hold the earlier output.
+  if (!roll_back()) return;
+  std::error_code ignored;
+  for (const fs::path& path : hidden_) fs::remove(path, ignored);
+}
+
+bool Replacement::roll_back() noexcept {
+  std::error_code error;
+  for (auto step = undo_.rbegin(); step != undo_.rend() && !error; ++step) fs::rename(step->first, step->second, error);
+  return !error;
+}
+
+fs::path Replacement::new_hidden_name() {
+  return hidden_.emplace_back(folder_ / fmt::format("{}{:08x}.tmp", prefix_, std::random_device()()));
+}
+
+fs::path Replacement::hide(os::StagedFile& file) {
+  fs::path path = new_hidden_name();
+  file.give_name(path);
+  return path;
+}
+
+void Replacement::swap_in(const fs::path& hidden, const fs::path& path) {
+  if (!fs::exists(path)) {
+    rename_for(path, hidden, path);
+    undo_.emplace_back(path, hidden);
+    return;
+  }
+  const fs::path earlier = new_hidden_name();
+  std::error_code error;
+  fs::create_hard_link(path, earlier, error);
+  // FAT has no hard links, and Linux allows none to another user's file.
+  if (error) {
+    set_aside(path);
+    return swap_in(hidden, path);
+  }
+  rename_for(path, hidden, path);
+  undo_.emplace_back(earlier, path);
+}
+
+void Replacement::set_aside(const fs::path& path) {
+  if (!fs::exists(path)) return;
+  const fs::path earlier = new_hidden_name();
+  rename_for(path, path, earlier);
+  undo_.emplace_back(earlier, path);
+}
+
+void Replacement::keep() {
+  undo_.clear();
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.starts_with(prefix_) && name.ends_with(".tmp")) hidden_.push_back(entry->path());
+  }
+}
+
+}  // namespace tensorferry
