@@ -1,7 +1,8 @@
-"""Time and memory from 20,000 to 200,000 nodes: for a deep chain, wide fan-outs and many functions."""
+"""Time and memory for ten times the nodes: for a deep chain, wide fan-outs, many functions and many branches."""
 
 from __future__ import annotations
 
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -45,22 +46,44 @@ def stack(graph: Any, count: int) -> None:
     graph.node[-1].op = "Pack"
 
 
+def add_function(graph: Any, name: str, op: str) -> None:
+    function = graph.library.function.add()
+    function.signature.name = name
+    function.signature.input_arg.add(name="a", type=FLOAT)
+    function.signature.output_arg.add(name="r", type=FLOAT)
+    function.ret["r"] = add(function.node_def, "n", op, "a") + ":y:0"
+
+
 def functions(graph: Any, count: int) -> None:
     last = "x"
     for i in range(count // 2):
-        function = graph.library.function.add()
-        function.signature.name = f"f{i}"
-        function.signature.input_arg.add(name="a", type=FLOAT)
-        function.signature.output_arg.add(name="r", type=FLOAT)
-        function.ret["r"] = add(function.node_def, "n", OPS[i % 3], "a") + ":y:0"
+        add_function(graph, f"f{i}", OPS[i % 3])
         last = graph.node.add(name=f"call{i}", op=f"f{i}", input=[last]).name
+
+
+def branches(graph: Any, count: int) -> None:
+    graph.node.add(name="flag", op="Placeholder").attr["dtype"].type = types_pb2.DT_BOOL
+    graph.node[-1].attr["shape"].shape.SetInParent()
+    for op in OPS[:2]:
+        add_function(graph, op.lower(), op)
+    last = "x"
+    for i in range(count):
+        node = graph.node.add(name=f"if{i}", op="StatelessIf", input=["flag", last])
+        node.attr["then_branch"].func.name, node.attr["else_branch"].func.name = (op.lower() for op in OPS[:2])
+        node.attr["Tout"].list.type.append(FLOAT)
+        last = node.name
+
+
+GRAPHS = {chain: 20_000, fan_out: 20_000, stack: 20_000, many_outputs: 20_000, functions: 20_000, branches: 500}
 
 
 def main() -> None:
     rows = []
-    for build in (chain, fan_out, stack, many_outputs, functions):
+    for build, size in GRAPHS.items():
+        if sys.argv[1:] and build.__name__ not in sys.argv[1:]:
+            continue
         costs = []
-        for count in (20_000, 200_000):
+        for count in (size, 10 * size):
             graph = graph_pb2.GraphDef()
             graph.node.add(name="x", op="Placeholder").attr["dtype"].type = FLOAT
             build(graph, count)
@@ -70,10 +93,9 @@ def main() -> None:
                 costs.append(measure.convert(source, Path(scratch) / "m.onnx", "--inputs", "x[-1,8]", runs=3))
         small, large = costs
         cells = [f"{cost.seconds:.2f} s, {cost.peak_mb:.0f} MB" for cost in costs]
-        rows.append(
-            [build.__name__, *cells, f"{large.seconds / small.seconds:.1f}", f"{large.peak_mb / small.peak_mb:.1f}"]
-        )
-    measure.print_table(["graph", "20,000 nodes", "200,000 nodes", "time ratio", "memory ratio"], rows)
+        ratios = [f"{large.seconds / small.seconds:.1f}", f"{large.peak_mb / small.peak_mb:.1f}"]
+        rows.append([build.__name__, f"{size:,}", *cells, *ratios])
+    measure.print_table(["graph", "nodes", "those", "ten times as many", "time ratio", "memory ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ tf::NodeDef parse_json_node(const Json& node) {
       result.problem = error.what();
     }
   }
-  tf::add_default_attributes(result.op, result.attrs);
+  tf::complete_attributes(result);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "support/source_files.h"
 #include "support/wire.h"
 #include "tensorflow/checkpoint/sorted_table.h"
+#include "tensorflow/checkpoint/steps.h"
 #include "tensorflow/import/serving_model.h"
 #include "tensorflow/object_graph.h"
 #include "tensorflow/text_proto.h"
@@ -48,16 +49,6 @@ std::optional<std::string> saved_model_in(const fs::path& folder) {
     if (fs::is_regular_file(folder / name) && !is_graph_def(open_model_file(folder / name))) return folder / name;
   }
   return std::nullopt;
-}
-
-// The prefix that a folder's `checkpoint` file names as the latest.
-std::optional<std::string> latest_checkpoint(const fs::path& folder) {
-  if (!fs::is_regular_file(folder / "checkpoint")) return std::nullopt;
-  const Bytes state = open_model_file(folder / "checkpoint");
-  if (first_text_field(state.view()) != "model_checkpoint_path") return std::nullopt;
-  const Strings parts = split(state.view(), '"');
-  if (parts.size() < 2) return std::nullopt;
-  return folder / parts[1].substr(parts[1].find_last_of("/\\") + 1);
 }
 
 MetaGraph choose_meta_graph(const std::string& file, const Options& options) {
@@ -109,6 +100,23 @@ std::optional<SignatureDef> choose_signature(MetaGraph& meta, Checkpoint* checkp
       "and --outputs");
 }
 
+std::optional<std::string> locate_step(const std::string& prefix) {
+  for (const char* suffix : {".meta", ".index"}) {
+    if (fs::is_regular_file(prefix + suffix)) return prefix + suffix;
+  }
+  return std::nullopt;
+}
+
+// A list that leads to no step stands for the model itself, so that no other step is taken and reading it says why.
+std::optional<std::string> locate_latest(const std::string& folder) {
+  std::optional<std::string> list = find_step_list(folder);
+  try {
+    return list ? locate_step(latest_step(*list)).value_or(*list) : list;
+  } catch (const Error&) {
+    return list;
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> locate_saved_model(const std::string& path, const Bytes& content) {
@@ -149,16 +157,17 @@ std::optional<std::string> locate_checkpoint(const std::string& path, const Byte
   const fs::path given(path);
   const std::string extension = lower_case(given.extension().string());
   if (is_meta_graph(content) || (extension == ".meta" && fs::exists(given))) return path;
+  if (fs::is_directory(given)) return locate_latest(path);
+  if (given.filename() == "checkpoint") {
+    if (auto latest = locate_latest(folder_of(path))) return latest;
+  }
   const bool is_part = extension == ".index" || extension.starts_with(".data-");
-  std::optional<std::string> prefix = is_part ? fs::path(given).replace_extension().string() : path;
-  if (fs::is_directory(given) || given.filename() == "checkpoint")
-    prefix = latest_checkpoint(fs::is_directory(given) ? path : folder_of(path));
-  if (prefix && fs::is_regular_file(*prefix + ".meta")) return *prefix + ".meta";
-  return prefix && fs::is_regular_file(*prefix + ".index") ? std::optional(*prefix + ".index") : std::nullopt;
+  return locate_step(is_part ? fs::path(given).replace_extension().string() : path);
 }
 
 Model read_checkpoint(const std::string& file, const Options& options) {
-  const Bytes content = open_model_file(file);
+  const bool is_list = fs::path(file).filename() == "checkpoint" && find_step_list(folder_of(file));
+  const Bytes content = open_model_file(is_list ? latest_step(file) : file);
   if (is_sorted_table(content)) {
     fail(
         "this checkpoint holds weights and no graph, since it has no .meta file; load it into its model and export a "
@@ -166,12 +175,8 @@ Model read_checkpoint(const std::string& file, const Options& options) {
   }
   const MetaGraph meta = parse_meta_graph(as_binary(content, MessageKind::kMetaGraph));
   if (meta.graph.nodes.empty()) fail("it is empty or truncated: it holds no graph");
-  // The graph is often saved once, and the weights at every step.
-  std::string prefix = fs::path(file).replace_extension();
-  if (!fs::exists(prefix + ".index") && (prefix == file || !fs::is_regular_file(prefix)))
-    prefix = latest_checkpoint(folder_of(file)).value_or(prefix);
   SourceFiles::add_part(fs::path(folder_of(file)) / "checkpoint");
-  Checkpoint checkpoint(prefix);
+  Checkpoint checkpoint(weights_of_graph(file));
   return build_serving_model(meta, nullptr, &checkpoint, folder_of(file), options);
 }
 

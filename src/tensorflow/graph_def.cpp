@@ -111,6 +111,19 @@ void parse_function(const Bytes& message, GraphDef& graph) {
 
 }  // namespace
 
+void complete_attributes(NodeDef& node) {
+  const auto check = [&](const auto& entries) {
+    for (const auto& entry : entries) {
+      if (!is_unknown_attribute(node.op, entry.first)) continue;
+      node.problem = fmt::format("its attribute {} is not known, and may change its result", quote(entry.first));
+    }
+  };
+  check(node.attrs);
+  check(node.functions);
+  check(node.placeholders);
+  add_default_attributes(node.op, node.attrs);
+}
+
 NodeDef parse_node_def(const Bytes& message) {
   NodeDef node;
   for_each_field(message.view(), [&](const WireField& field) {
@@ -126,7 +139,7 @@ NodeDef parse_node_def(const Bytes& message) {
       node.problem = error.what();
     }
   });
-  add_default_attributes(node.op, node.attrs);
+  complete_attributes(node);
   return node;
 }
 

@@ -41,6 +41,9 @@ struct GraphDef {
   int64_t producer = 0;
 };
 
+/// For a node that was just read: adds the defaults, and makes an attribute that we do not know its problem.
+void complete_attributes(NodeDef& node);
+
 /// Constants in the results are views of `message`.
 GraphDef parse_graph_def(const Bytes& message);
 NodeDef parse_node_def(const Bytes& message);

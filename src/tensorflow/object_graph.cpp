@@ -92,6 +92,25 @@ void flatten_structure(std::string_view structure, const std::string& key, int d
   });
 }
 
+// The descriptions of the traced functions, by name.
+std::map<std::string, std::string_view> trace_descriptions(const MetaGraph& meta) {
+  constexpr uint32_t kConcreteFunctions = 2;
+  std::map<std::string, std::string_view> descriptions;
+  for (const std::string_view entry : repeated_field(meta.object_graph.view(), kConcreteFunctions))
+    descriptions.insert(map_entry(entry));
+  return descriptions;
+}
+
+// What a function captured fills its last arguments.
+Ints captured_objects(std::string_view description) {
+  constexpr uint32_t kBoundInputs = 2;
+  Ints ids;
+  for_each_field(description, [&](const WireField& field) {
+    if (field.number == kBoundInputs) field.append_integers(ids);
+  });
+  return ids;
+}
+
 class CallBuilder {
  public:
   CallBuilder(MetaGraph& meta, Checkpoint* checkpoint)
@@ -107,12 +126,7 @@ class CallBuilder {
       input.tensor = add_node("Placeholder", {}, {{"dtype", input.type.dtype}, {"shape", input.type}});
       arguments.push_back(input.tensor);
     }
-    // What a function captured fills its last arguments.
-    Ints captured;
-    for_each_field(description, [&](const WireField& field) {
-      if (field.number == 2) field.append_integers(captured);
-    });
-    for (const int64_t id : captured) arguments.push_back(add_captured(id));
+    for (const int64_t id : captured_objects(description)) arguments.push_back(add_captured(id));
     const std::string call = add_node("StatefulPartitionedCall", arguments, {});
     meta_.graph.nodes.back().functions["f"] = {function};
     Ints dtypes;
@@ -166,11 +180,31 @@ SignatureDef add_concrete_function_call(MetaGraph& meta, size_t index, Checkpoin
   const std::vector<std::string_view> traces = traces_of_call(meta);
   if (index >= traces.size())
     fail("its __call__ has {} concrete functions, so there is no number {}", traces.size(), index);
-  for (const std::string_view entry : repeated_field(meta.object_graph.view(), 2)) {
-    const auto [name, description] = map_entry(entry);
-    if (name == traces[index]) return CallBuilder(meta, checkpoint).add_call(name, description);
+  const auto descriptions = trace_descriptions(meta);
+  const auto trace = descriptions.find(std::string(traces[index]));
+  if (trace == descriptions.end()) fail("it is corrupt: the function {} is not described", quote(traces[index]));
+  return CallBuilder(meta, checkpoint).add_call(trace->first, trace->second);
+}
+
+std::map<std::string, std::string> keys_of_captured_variables(const MetaGraph& meta, Checkpoint& checkpoint) {
+  const Objects objects(meta.object_graph.view());
+  const auto keys = checkpoint_keys(objects, &checkpoint);
+  const auto descriptions = trace_descriptions(meta);
+  std::map<std::string, std::string> found;
+  for (const NodeDef& node : meta.graph.nodes) {
+    const auto called = node.functions.find("f");
+    if (called == node.functions.end() || !descriptions.contains(called->second.at(0))) continue;
+    const Ints captured = captured_objects(descriptions.at(called->second[0]));
+    Strings arguments = node.inputs;
+    std::erase_if(arguments, [](const std::string& input) { return input.starts_with('^'); });
+    if (captured.size() > arguments.size()) continue;
+    auto argument = arguments.end() - std::ssize(captured);
+    for (const int64_t id : captured) {
+      if (find_field(objects.at(id), kVariable).number && keys.contains(id)) found[*argument] = keys.at(id);
+      ++argument;
+    }
   }
-  fail("it is corrupt: the function {} is not described", quote(traces[index]));
+  return found;
 }
 
 }  // namespace tensorferry::tf

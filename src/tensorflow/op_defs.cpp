@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "ir/axes.h"
 #include "ir/text_form.h"
 #include "support/error.h"
 #include "support/limits.h"
@@ -17,6 +18,7 @@ struct OpDefText {
   /// Each is name:dtype, name:$attribute or name:*list_attribute, with :count_attribute if it repeats.
   std::string_view outputs;
   std::string_view defaults;
+  std::string_view other_attributes;
 };
 
 constexpr OpDefText kOpDefs[] = {
@@ -26,6 +28,7 @@ constexpr OpDefText kOpDefs[] = {
 struct OpDef {
   std::vector<Strings> outputs;
   Attributes defaults;
+  Strings other_attributes;
 };
 
 const OpDef* find_op_def(std::string_view op) {
@@ -39,6 +42,7 @@ const OpDef* find_op_def(std::string_view op) {
   if (added) {
     for (const std::string& output : split(text->outputs, ' ')) entry->second.outputs.push_back(split(output, ':'));
     entry->second.defaults = parse_attributes(text->defaults);
+    entry->second.other_attributes = split(text->other_attributes, ' ');
   }
   return &entry->second;
 }
@@ -68,6 +72,16 @@ void add_default_attributes(std::string_view op, Attributes& attrs) {
   for (const auto& [name, value] : def->defaults) {
     if (!attrs.has(name)) attrs.set(name, value);
   }
+}
+
+bool is_unknown_attribute(std::string_view op, std::string_view name) {
+  // TensorFlow.js fuses by renaming a node, which keeps the attributes of its plain operator.
+  if (op == "Prelu") op = "Relu";
+  if (op == "FusedDepthwiseConv2dNative") op = "_FusedDepthwiseConv2dNative";
+  const OpDef* def = find_op_def(op);
+  if (!def || def->defaults.has(name) || contains(def->other_attributes, name)) return false;
+  constexpr std::string_view kFused = "_Fused";
+  return !op.starts_with(kFused) || is_unknown_attribute(op.substr(kFused.size()), name);
 }
 
 std::optional<std::vector<OutputGroup>> output_groups(std::string_view op, const Attributes& attrs) {

@@ -1,4 +1,4 @@
-// The outputs and default attributes of TensorFlow's operators.
+// The outputs and attributes of TensorFlow's operators.
 #pragma once
 
 #include <string_view>
@@ -16,6 +16,9 @@ struct OutputGroup {
 
 /// Adds the attributes that were left out because they have their default.
 void add_default_attributes(std::string_view op, Attributes& attrs);
+
+/// Whether we know the operator, and know it without this attribute.
+bool is_unknown_attribute(std::string_view op, std::string_view name);
 
 /// Unset for an operator that TensorFlow does not define.
 std::optional<std::vector<OutputGroup>> output_groups(std::string_view op, const Attributes& attrs);

@@ -20,7 +20,7 @@ constexpr Limit kLimits[] = {
     {"CTCLoss", "The loss without its gradient, and the default treatment of repeated labels."},
     {"Cast",
      "No `Truncate` between floats. A float outside the range of an integer type gives what the runtime gives."},
-    {"CheckNumerics CheckNumericsV2 Assert EnsureShape", "The check is dropped."},
+    {"CheckNumerics CheckNumericsV2 Assert EnsureShape", "The check is dropped, with a note."},
     {"Conv2D", "No float64. A grouped convolution needs its number of channels known."},
     {"Conv3D",
      "No float64. `SAME` follows its definition, from which TensorFlow's CPU kernel departs where a stride exceeds the "
@@ -33,7 +33,8 @@ constexpr Limit kLimits[] = {
      "departs after the first image."},
     {"GatherNd ScatterNd TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate",
      "No `bad_indices_policy` of `IGNORE`."},
-    {"LookupTableExport LookupTableExportV2", "Entries come in the order in which the table was filled."},
+    {"LookupTableExport LookupTableExportV2",
+     "Entries come in the order in which the table was filled. Not for a dense table."},
     {"LookupTableFind LookupTableFindV2", "The table may not change while the model runs. Uses `ai.onnx.ml`."},
     {"MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3",
      "Two bounds that vary leave the rank of the result unknown."},
@@ -98,7 +99,8 @@ Strings structural_operators() {
       "DebugGradientIdentity DebugIdentityV2 DeepCopy Enter Exit GuaranteeConst HashTable HashTableV2 Identity "
       "IdentityN If "
       "InitializeTableFromTextFileV2 InitializeTableV2 IsVariableInitialized LookupTableImportV2 LoopCond Merge "
-      "MutableHashTableV2 NextIteration NoOp PartitionedCall Placeholder PlaceholderWithDefault PreventGradient Print "
+      "MutableDenseHashTableV2 MutableHashTableV2 NextIteration NoOp PartitionedCall Placeholder "
+      "PlaceholderWithDefault PreventGradient Print "
       "ReadVariableOp ResourceGather ResourceGatherNd RestoreV2 Snapshot StatefulPartitionedCall StatelessCase "
       "StatelessIf "
       "StatelessWhile StopGradient Switch VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 While",
@@ -110,6 +112,11 @@ std::string limits_of(std::string_view op) {
     if (contains(split(limit.ops, ' '), op)) return std::string(limit.text);
   }
   return "";
+}
+
+void note_dropped_check(Model& model, std::string_view op) {
+  if (op != "Assert" && op != "CheckNumerics" && op != "CheckNumericsV2" && op != "EnsureShape") return;
+  model.note("the model's assertions are dropped, so inputs that TensorFlow would reject give no error");
 }
 
 Lowering find_explanation(std::string_view op) {

@@ -60,6 +60,7 @@ std::string first_text_field(std::string_view content) {
 Bytes as_binary(const Bytes& content, MessageKind kind) {
   if (first_text_field(content.view()).empty()) return content;
   if (kind == MessageKind::kGraph) return parse_text<text::Graph>(content.view());
+  if (kind == MessageKind::kStepList) return parse_text<text::StepList>(content.view());
   return kind == MessageKind::kMetaGraph ? parse_text<text::MetaGraph>(content.view())
                                          : parse_text<text::SavedModel>(content.view());
 }

@@ -4,7 +4,7 @@
 
 namespace tensorferry::tf {
 
-enum class MessageKind : uint8_t { kGraph, kMetaGraph, kSavedModel };
+enum class MessageKind : uint8_t { kGraph, kMetaGraph, kSavedModel, kStepList };
 
 /// The name of the first field, if `content` starts as a protobuf in text form does; else "".
 std::string first_text_field(std::string_view content);

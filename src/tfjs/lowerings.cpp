@@ -10,6 +10,7 @@ Value prelu(Builder& b, Value x, Value slope) { return b.op("PRelu", {x, slope})
 // The inputs after the first two belong to the fused operators, in their order.
 template <tf::Name Op>
 Values fused(Builder& b, const SourceOp& op) {
+  if (op.attrs.text("filter_format", "HWIO") != "HWIO") refuse("its filter is not in the order HWIO");
   Value y = tf::emit(b, Op, {op.input(0), op.input(1)}, op.attrs);
   size_t next = 2;
   for (const std::string& step : op.attrs.texts("fused_ops")) {

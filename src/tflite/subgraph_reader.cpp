@@ -2,6 +2,7 @@
 #include "tflite/subgraph_reader.h"
 
 #include "support/limits.h"
+#include "tensorflow/operator_notes.h"
 #include "tflite/schema.h"
 
 namespace tensorferry::tflite {
@@ -132,6 +133,7 @@ void SubgraphReader::read_node(const Operator& op) {
 void SubgraphReader::read_flex(const Operator& op) {
   const tf::NodeDef node = tf::parse_node_def(flex_vector_string(op.custom_options, 1));
   if (!node.problem.empty()) throw Refusal(node.problem);
+  tf::note_dropped_check(graph_.model(), node.op);
   if (read_stateful_flex(op, node)) return;
   define_outputs(op, add_node("tf." + node.op, values_of(op.inputs), node.attrs, output_types(op)).outputs());
 }

@@ -1,4 +1,4 @@
-"""Weights above protobuf's 2 GB, and what happens while they are written."""
+"""Weights above protobuf's 2 GB, what happens while they are written, and graphs of many branches."""
 
 import os
 import pty
@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from harness import EXECUTABLE, Converted, assert_same, tensorferry
 from jax_models import artifact
@@ -111,3 +112,26 @@ def test_lack_of_space_leaves_the_old_output(large_model, tmp_path):
     )
     assert done.returncode == 1 and "cannot write" in done.stderr
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"
+
+
+def seconds_for_branches(folder, count):
+    """The least processor time of three runs, which other programs disturb little."""
+    steps = "".join(
+        f"v{i + 1} = If(c) <then_branch = a () => (float[n] a{i}) {{ a{i} = Sin(v{i}) }},"
+        f" else_branch = b () => (float[n] b{i}) {{ b{i} = Tanh(v{i}) }}>\n"
+        for i in range(count)
+    )
+    text = f'<ir_version: 8, opset_import: ["": 18]> g (float[n] v0, bool c) => (float[n] v{count}) {{ {steps} }}'
+    onnx.save(onnx.parser.parse_model(text), folder / "m.onnx")
+    times = []
+    for _ in range(3):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        assert f"{3 * count} nodes" in tensorferry("convert", folder / "m.onnx", "-o", folder / "out.onnx").stdout
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        times.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+    return min(times)
+
+
+def test_time_grows_with_the_branches_and_not_with_their_square(tmp_path):
+    # Both are too large for the processor's cache. A scope that is copied for each branch makes it ten times.
+    assert seconds_for_branches(tmp_path, 12_000) < 7 * seconds_for_branches(tmp_path, 3_000)

@@ -20,6 +20,7 @@ TESTED_ELSEWHERE = {
     r"BlockLSTM.*|CudnnRNN.*|(GRU|LSTM)BlockCell": "test_recurrent.py",
     r"Assign.*|Var.*|IsVariableInitialized|ReadVariableOp|Resource.*|RestoreV2": "test_tensorflow_files.py",
     r"Assert|Const|DebugIdentityV2|IdentityN|NoOp|Placeholder.*|Print|.*PartitionedCall": "test_tensorflow_files.py",
+    r"MutableDenseHashTableV2": "test_tensorflow_habits.py",
     r"(Mutable)?HashTableV2|InitializeTable.*|LookupTableImportV2": "test_tensorflow_files.py",
 }
 
@@ -68,6 +69,7 @@ def test_legacy_spellings(tmp_path):
     graph_def = graph.as_graph_def()
     for node in graph_def.node:
         if node.op == "TopKV2":
+            node.ClearField("attr")
             node.attr["k"].i = 2
             del node.input[1]
         if node.op.endswith("V2") and node.name != "e":
@@ -100,9 +102,11 @@ def test_the_oldest_matrix_and_normalisation_operators(tmp_path):
     for node in graph_def.node:
         if node.op.startswith(("Matrix", "Cholesky")):
             node.op = "Batch" + node.op
+            node.attr.pop("Tindex", None)
         elif node.op == "FusedBatchNorm":
             node.op = "BatchNormWithGlobalNormalization"
             node.input[1:] = [node.input[3], node.input[4], node.input[2], "FusedBatchNorm/scale"]
+            node.ClearField("attr")
             node.attr["variance_epsilon"].f = 0.5
             node.attr["scale_after_normalization"].b = node.name == "FusedBatchNorm"
     model = convert(save(tmp_path, graph_def), "--outputs", ",".join(outputs))

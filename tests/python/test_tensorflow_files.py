@@ -82,7 +82,9 @@ def test_an_unknown_rank_comes_from_the_uses_or_is_asked_for(tmp_path):
     graph, _ = build_graph(lambda x: tf.matmul(x * 2, X.T), [tf.TensorSpec(None)])
     graph_def = graph.as_graph_def()
     for node in graph_def.node:
-        node.op = node.op.replace("BatchMatMulV2", "MatMul")
+        if node.op == "BatchMatMulV2":
+            node.op = "MatMul"
+            node.ClearField("attr")
     model = convert(write_graph(tmp_path / "m.pb", graph_def))
     assert len(model.model.graph.input[0].type.tensor_type.shape.dim) == 2
 

@@ -15,32 +15,6 @@
 
 namespace tensorferry::tf {
 
-/// One slice of a partitioned tensor. A length of -1 is the whole axis.
-struct Checkpoint::Piece {
-  Ints starts;
-  Ints lengths;
-  Tensor tensor;
-
-  explicit Piece(std::string_view slice_message) {
-    for (const std::string_view extent : repeated_field(slice_message, 1)) {
-      const WireField length = find_field(extent, 2);
-      starts.push_back(find_field(extent, 1).integer());
-      lengths.push_back(length.number ? length.integer() : -1);
-    }
-  }
-
-  /// Joins pieces that form a grid.
-  static Tensor assemble(const std::vector<Piece>& pieces, size_t axis = 0) {
-    if (pieces.size() == 1) return pieces[0].tensor;
-    if (pieces.empty() || axis >= pieces[0].starts.size()) fail("the slices of a tensor do not cover it");
-    std::map<int64_t, std::vector<Piece>> rows;
-    for (const Piece& piece : pieces) rows[piece.starts.at(axis)].push_back(piece);
-    std::vector<Tensor> parts;
-    for (const auto& row : rows) parts.push_back(assemble(row.second, axis + 1));
-    return parts.size() == 1 ? parts[0] : concatenated(parts, static_cast<int64_t>(axis));
-  }
-};
-
 namespace {
 
 enum EntryField : uint32_t {
@@ -113,21 +87,23 @@ Tensor take_slice(Tensor tensor, const std::string& spec) {
   return tensor;
 }
 
-// Only those that hold a wanted tensor are opened.
-void add_shards_to_source(const std::string& prefix) {
+}  // namespace
+
+Strings data_files_of(const std::string& prefix) {
   const std::string start = std::filesystem::path(prefix).filename().string() + ".data-";
+  Strings files;
   std::error_code unlisted;
   for (const auto& entry : std::filesystem::directory_iterator(folder_of(prefix), unlisted)) {
-    if (entry.path().filename().string().starts_with(start)) SourceFiles::add_part(entry);
+    if (entry.path().filename().string().starts_with(start)) files.push_back(entry.path().string());
   }
+  return files;
 }
-
-}  // namespace
 
 Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)), index_path_(prefix_ + ".index") {
   const bool is_legacy = !std::filesystem::exists(index_path_) && std::filesystem::is_regular_file(prefix_);
   if (is_legacy) index_path_ = prefix_;
-  add_shards_to_source(prefix_);
+  // Only those that hold a wanted tensor are opened.
+  for (const std::string& file : data_files_of(prefix_)) SourceFiles::add_part(file);
   naming_file(index_path_, [&] {
     entries_ = read_sorted_table(open_model_file(index_path_));
     const Bytes& header = entries_[""];
@@ -153,14 +129,11 @@ std::optional<StoredTensor> Checkpoint::read(const std::string& name, const std:
   }
   StoredTensor stored;
   const Tensor whole = is_legacy ? read_legacy(name, entry->second) : read_whole(name, entry->second, stored);
-  if (whole.dims() != parse_static_shape(find_field(entry->second.view(), kEntryShape).bytes)) {
-    fail("{} is corrupt: the slices of the tensor {} do not cover it", quote(index_path_), quote(name));
-  }
   stored.tensor = slice.empty() ? whole : take_slice(whole, slice);
   return stored;
 }
 
-const Bytes& Checkpoint::slice_entry(const std::string& name, const Piece& piece) const {
+const Bytes& Checkpoint::slice_entry(const std::string& name, const SliceBounds& piece) const {
   std::string key(1, '\0');
   for (const char c : name) key += c == '\0' || c == '\xff' ? std::string{c, static_cast<char>(~c)} : std::string{c};
   key += std::string{'\0', '\1'};
@@ -172,13 +145,24 @@ const Bytes& Checkpoint::slice_entry(const std::string& name, const Piece& piece
   return entry->second;
 }
 
-Tensor Checkpoint::read_whole(const std::string& name, const Bytes& entry, StoredTensor& stored) {
-  std::vector<Piece> pieces;
-  for (const std::string_view slice : repeated_field(entry.view(), kSlices)) {
-    Piece& piece = pieces.emplace_back(slice);
-    piece.tensor = read_data(name, slice_entry(name, piece), stored);
+Tensor Checkpoint::assemble(const std::string& name, const std::vector<StoredSlice>& slices, DType dtype,
+                            const Ints& dims) const {
+  try {
+    return assemble_slices(slices, dtype, dims);
+  } catch (const Error& error) {
+    fail("{}: the tensor {} cannot be read: {}", quote(index_path_), quote(name), error.what());
   }
-  return pieces.empty() ? read_data(name, entry, stored) : Piece::assemble(pieces);
+}
+
+Tensor Checkpoint::read_whole(const std::string& name, const Bytes& entry, StoredTensor& stored) {
+  std::vector<StoredSlice> slices;
+  for (const std::string_view slice : repeated_field(entry.view(), kSlices)) {
+    const SliceBounds bounds(slice);
+    slices.push_back({bounds, read_data(name, slice_entry(name, bounds), stored)});
+  }
+  if (slices.empty()) return read_data(name, entry, stored);
+  return assemble(name, slices, dtype_from_tensorflow(find_field(entry.view(), kEntryDType).integer()),
+                  parse_static_shape(find_field(entry.view(), kEntryShape).bytes));
 }
 
 Tensor Checkpoint::read_data(const std::string& name, const Bytes& entry, StoredTensor& stored) {
@@ -209,17 +193,15 @@ Tensor Checkpoint::read_data(const std::string& name, const Bytes& entry, Stored
 Tensor Checkpoint::read_legacy(const std::string& name, const Bytes& description) const {
   const Ints whole = parse_static_shape(find_field(description.view(), kEntryShape).bytes);
   const DType dtype = dtype_from_tensorflow(find_field(description.view(), kLegacyDType).integer());
-  std::vector<Piece> pieces;
-  for (const std::string_view slice : repeated_field(description.view(), 4)) {
-    Piece& piece = pieces.emplace_back(slice);
-    Ints dims = whole;
-    for (size_t i = 0; i < dims.size() && i < piece.lengths.size(); ++i)
-      dims[i] = piece.lengths[i] < 0 ? dims[i] : piece.lengths[i];
-    const Bytes& entry = slice_entry(name, piece);
-    piece.tensor =
-        parse_tensor_values(entry.slice(find_field(find_field(entry.view(), 2).bytes, 3).bytes), dtype, dims);
+  constexpr uint32_t kLegacySlices = 4, kSavedSlice = 2, kSliceData = 3;
+  std::vector<StoredSlice> slices;
+  for (const std::string_view slice : repeated_field(description.view(), kLegacySlices)) {
+    const SliceBounds bounds(slice);
+    const Bytes& entry = slice_entry(name, bounds);
+    const Bytes data = entry.slice(find_field(find_field(entry.view(), kSavedSlice).bytes, kSliceData).bytes);
+    slices.push_back({bounds, parse_tensor_values(data, dtype, bounds.dims_in(whole))});
   }
-  return Piece::assemble(pieces);
+  return assemble(name, slices, dtype, whole);
 }
 
 }  // namespace tensorferry::tf

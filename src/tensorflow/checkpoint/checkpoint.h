@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "ir/tensor.h"
+#include "tensorflow/checkpoint/slices.h"
 
 namespace tensorferry::tf {
 
@@ -13,6 +13,9 @@ struct StoredTensor {
   /// The checksums that take a pass over large data, and were therefore not verified yet.
   std::vector<std::function<void()>> checks;
 };
+
+/// Those that exist.
+Strings data_files_of(const std::string& prefix);
 
 class Checkpoint {
  public:
@@ -23,11 +26,11 @@ class Checkpoint {
   std::optional<StoredTensor> read(const std::string& name, const std::string& slice);
 
  private:
-  struct Piece;
+  Tensor assemble(const std::string& name, const std::vector<StoredSlice>& slices, DType dtype, const Ints& dims) const;
   Tensor read_whole(const std::string& name, const Bytes& entry, StoredTensor& stored);
   Tensor read_data(const std::string& name, const Bytes& entry, StoredTensor& stored);
   Tensor read_legacy(const std::string& name, const Bytes& description) const;
-  const Bytes& slice_entry(const std::string& name, const Piece& piece) const;
+  const Bytes& slice_entry(const std::string& name, const SliceBounds& piece) const;
 
   std::string prefix_;
   std::string index_path_;

@@ -4,6 +4,7 @@
 
 #include "ops/builder.h"
 #include "support/limits.h"
+#include "tensorflow/operator_notes.h"
 
 namespace tensorferry::tf {
 
@@ -21,6 +22,8 @@ struct Importer::Scope {
   int64_t depth = 0;
   /// The branch or loop of TensorFlow 1 that it is a part of.
   const Construct* construct = nullptr;
+  /// The calls that lead to it, which `prefix` may leave out.
+  std::string call_path;
   std::unordered_map<int, Values> values;
 
   const Values* find(int node) const {
@@ -33,7 +36,7 @@ struct Importer::Scope {
     return depth + 1;
   }
   Scope inner(Graph& region, const Construct& owner) const {
-    return {body, region, this, prefix, function_attrs, deeper(), &owner};
+    return {body, region, this, prefix, function_attrs, deeper(), &owner, call_path};
   }
 };
 
@@ -68,6 +71,17 @@ bool takes_snapshot(const Body& body, int node) {
   const bool is_own_read = op == "Identity" && inputs.size() == 1 && inputs[0].node < body.size() &&
                            body.node(inputs[0].node).op.starts_with("Variable");
   return !is_own_read && op != "Switch" && op != "Enter" && !op.starts_with("Ref");
+}
+
+// Its Merge and Exit nodes are not imported one by one.
+const std::string& problem_of(const Construct& construct, const Body& body) {
+  for (const Construct::Result& result : construct.results) {
+    if (!body.node(result.node).problem.empty()) return body.node(result.node).problem;
+  }
+  for (const Construct::LoopVariable& variable : construct.variables) {
+    if (!body.node(variable.merge).problem.empty()) return body.node(variable.merge).problem;
+  }
+  return construct.problem;
 }
 
 const std::string& function_attribute(const NodeDef& def, const std::string& name) {
@@ -158,6 +172,7 @@ void Importer::import(Scope& scope, int node) {
       bound.set(name, *value);
   }
   Site site{scope.graph, def.op, def.placeholders.empty() ? def.attrs : bound, {}, origin};
+  site.call_path = scope.call_path;
   for (const Edge& input : scope.body.inputs(node)) {
     if (input.is_control() || (site.inputs.size() == 1 && plain_op(def) == "Switch")) break;
     site.inputs.push_back(fetch(scope, input));
@@ -190,7 +205,12 @@ Values Importer::import_node(Scope& scope, int node, Site& site) {
   const NodeDef& def = scope.body.node(node);
   const std::string_view op = plain_op(def);
   site.dtypes = scope.body.output_dtypes(node, site.attrs);
-  if (!scope.body.problem(node).empty()) throw Refusal(scope.body.problem(node));
+  if (const std::string& problem = scope.body.problem(node); !problem.empty()) {
+    // A refusal counts only if an output is used, and a write must not be lost for lack of one.
+    if (resources_.may_write(site, !def.functions.empty()))
+      fail("the {} node {} cannot be converted: {}", printable(def.op), quote(site.origin->name), problem);
+    throw Refusal(problem);
+  }
   if (op == "Const" || op == "HostConst") {
     const Value constant = model_.constant(site.attrs.tensor("value"));
     if (constant.constant()->count() > 1 && constant.name().empty()) constant.set_name(site.origin->name);
@@ -232,6 +252,7 @@ Values Importer::import_node(Scope& scope, int node, Site& site) {
 }
 
 Values Importer::import_plain(Scope& scope, const NodeDef& def, Site& site) {
+  note_dropped_check(model_, def.op);
   // NoOp, Assert and their kin: what has no output and writes no variable has no part in the result.
   if (site.dtypes.empty()) return {};
   for (Value& input : site.inputs) input = resources_.dereference(input, site.graph, site.origin);
@@ -285,6 +306,7 @@ Values Importer::call(const Scope& caller, const std::string& name, const Site& 
       site.op.ends_with("PartitionedCall") && site.origin->name.substr(caller.prefix.size()).starts_with(site.op);
   Scope scope{body,        graph,          nullptr, is_plain_call ? caller.prefix : site.origin->name + "/",
               &site.attrs, caller.deeper()};
+  scope.call_path = fmt::format("{}{}/{}/", caller.call_path, site.origin->name.substr(caller.prefix.size()), name);
   for (size_t i = 0; i < arguments.size(); ++i) {
     scope.values[body.size() + static_cast<int>(i)] = {resources_.dereference(arguments[i], graph, site.origin)};
   }
@@ -364,9 +386,9 @@ void Importer::import_construct(Scope& scope, const Construct& construct, const 
   const auto tensor = [&](Scope& inner, Edge edge) {
     return resources_.dereference(fetch(inner, edge), inner.graph, origin);
   };
-  if (!construct.problem.empty()) {
+  if (const std::string& problem = problem_of(construct, scope.body); !problem.empty()) {
     for (const Construct::Result& result : construct.results)
-      define(scope, result.node, site.refused(Refusal(construct.problem)));
+      define(scope, result.node, site.refused(Refusal(problem)));
   } else if (construct.is_loop) {
     for (const Construct::LoopVariable& variable : construct.variables)
       site.inputs.push_back(tensor(scope, variable.initial));

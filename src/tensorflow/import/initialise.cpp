@@ -7,6 +7,7 @@
 #include "tensorflow/import/importer.h"
 #include "tensorflow/import/vocabulary.h"
 #include "tensorflow/lowerings.h"
+#include "tensorflow/object_graph.h"
 
 namespace tensorferry::tf {
 namespace {
@@ -23,39 +24,73 @@ class Initialiser : public Resources {
 
   std::optional<Values> import(const Site& site) override {
     if (site.op == "RestoreV2" || site.op == "RestoreSlice" || site.op == "Restore") return restore(site);
-    auto outputs = Resources::import(site);
-    if (outputs && site.attrs.has("key_dtype"))
-      table_types_[site.origin->name] = {site.attrs.dtype("key_dtype"), site.attrs.dtype("value_dtype")};
-    return outputs;
+    return Resources::import(site);
   }
 
   SavedState finish() {
     Values wanted;
     for (const auto& entry : variables_) wanted.push_back(entry.second);
-    for (const auto& entry : tables_) wanted.insert(wanted.end(), {entry.second.first, entry.second.second});
-    const std::vector<std::optional<Tensor>> folded = fold(wanted);
+    for (const auto& entry : tables_) wanted = concatenated(std::move(wanted), entry.second.operands);
+    const Folded folded = fold(wanted);
     auto next = folded.begin();
     for (const auto& [name, value] : variables_) {
       if (const auto& tensor = *next++) state_.variables[name] = {*tensor, checks_[value]};
     }
     for (const auto& entry : variables_) checks_.erase(entry.second);
     for (const auto& entry : checks_) state_.checks = concatenated(std::move(state_.checks), entry.second);
-    for (const auto& entry : tables_) {
-      const auto& keys = *next++;
-      const auto& values = *next++;
-      if (keys && values) state_.tables[entry.first] = {*keys, *values};
-      state_.problems[entry.first] = "the contents of its table are computed in a way that is not supported";
+    for (const auto& [name, table] : tables_) {
+      const auto first = std::exchange(next, next + std::ssize(table.operands));
+      if (!table.handle.shared_name().empty()) state_.shared_tables.emplace(table.handle.shared_name(), name);
+      try {
+        state_.tables[name] = naming_vocabulary(table, {first, next});
+      } catch (const Error& error) {
+        record_problem(name, error);
+      }
     }
     return std::move(state_);
   }
 
  private:
-  std::vector<std::optional<Tensor>> fold(const Values& values) {
+  struct FilledTable {
+    Handle handle;
+    /// The keys, the values, and the inputs of the handle's node.
+    Values operands;
+    /// The vocabulary that it was read from, if any.
+    std::string file;
+  };
+  using Folded = std::vector<std::optional<Tensor>>;
+
+  static TableEntries entries_of(const Handle& table, const Folded& operands) {
+    std::vector<Tensor> tensors;
+    for (const auto& operand : operands) {
+      if (!operand) fail("its contents are computed in a way that is not supported");
+      tensors.push_back(*operand);
+    }
+    TableEntries entries = {tensors[0], tensors[1]};
+    if (table.is_dense_table()) {
+      const auto value_dims = static_values(table.attrs.type("value_shape").shape.value_or(Dims{Dim::unknown()}));
+      if (!value_dims) fail("the shape of its values is unknown");
+      return occupied_buckets(entries, sublist(tensors, 2), *value_dims);
+    }
+    if (table.op.find("Mutable") == std::string::npos) check_one_value_per_key(entries);
+    return entries;
+  }
+
+  static TableEntries naming_vocabulary(const FilledTable& table, const Folded& operands) {
+    const auto entries = [&] { return entries_of(table.handle, operands); };
+    return table.file.empty() ? entries() : naming_file(table.file, entries);
+  }
+
+  void record_problem(const std::string& table, const Error& error) {
+    state_.problems[table] = fmt::format("its table cannot be filled: {}", error.what());
+  }
+
+  Folded fold(const Values& values) {
     model_.info.output_names.resize(values.size());
     model_.main().set_results(values);
     remove_dead_code(model_);
     const Model lowered = lower(model_, {{"tf.", find_lowering}});
-    std::vector<std::optional<Tensor>> tensors;
+    Folded tensors;
     for (const Value value : lowered.main().results())
       tensors.push_back(value.constant() ? std::optional(*value.constant()) : std::nullopt);
     return tensors;
@@ -96,39 +131,37 @@ class Initialiser : public Resources {
     if (!site.dtypes.empty()) return site.refused(Unsupported());
     try {
       if (!fills_table(site.op) || &site.graph != &model_.main()) fail("{} is not supported there", printable(site.op));
-      if (site.inputs.size() == 3) {
-        tables_[table.name] = {site.inputs[1], site.inputs[2]};
-      } else {
-        const auto [keys, values] = read_vocabulary(table, site);
-        tables_[table.name] = {model_.constant(keys), model_.constant(values)};
-      }
+      FilledTable filled =
+          site.inputs.size() == 3 ? FilledTable{table, sublist(site.inputs, 1)} : read_vocabulary(table, site);
+      filled.operands = concatenated(filled.operands, table.inputs);
+      tables_[table.name] = std::move(filled);
     } catch (const Error& error) {
       tables_.erase(table.name);
-      state_.problems[table.name] = fmt::format("its table cannot be filled: {}", error.what());
+      record_problem(table.name, error);
     }
     return Values{};
   }
 
   // A path in a graph is one on its author's machine, so only the file's name counts.
-  std::pair<Tensor, Tensor> read_vocabulary(const Handle& table, const Site& site) {
+  FilledTable read_vocabulary(const Handle& table, const Site& site) {
     const Tensor* given = site.inputs.size() == 2 ? site.inputs[1].constant() : nullptr;
     if (!given || given->count() != 1 || !site.attrs.has("key_index"))
       fail("{} is not supported there", printable(site.op));
     const std::string name = std::filesystem::path(given->strings()[0]).filename();
     const std::string asset = path_inside(folder_, "assets/" + name);
     const std::string path = std::filesystem::is_directory(folder_of(asset)) ? asset : path_inside(folder_, name);
-    const auto [key, value] = table_types_[table.name];
-    return naming_file(path, [&, key = key, value = value] {
-      return parse_vocabulary(open_model_file(path).view(), site.attrs, key, value);
+    const auto [keys, values] = naming_file(path, [&] {
+      return parse_vocabulary(open_model_file(path).view(), site.attrs, table.attrs.dtype("key_dtype"),
+                              table.attrs.dtype("value_dtype"));
     });
+    return {table, {model_.constant(keys), model_.constant(values)}, path};
   }
 
   Checkpoint* checkpoint_;
   std::string folder_;
   SavedState state_;
   std::map<std::string, Value> variables_;
-  std::map<std::string, std::pair<Value, Value>> tables_;
-  std::map<std::string, std::pair<DType, DType>> table_types_;
+  std::map<std::string, FilledTable> tables_;
   std::unordered_map<Value, std::vector<std::function<void()>>, ValueHash> checks_;
 };
 
@@ -138,6 +171,19 @@ void restore_by_name(const Body& top, Checkpoint& checkpoint, SavedState& state)
     const NodeDef& node = top.node(i);
     if (node.op != "VarHandleOp" && !node.op.starts_with("Variable")) continue;
     if (auto stored = checkpoint.read(node.name, "")) state.variables[node.name] = std::move(*stored);
+  }
+}
+
+// Keras 3 makes TensorFlow restore stand-ins for its variables, and not those that its functions capture.
+void restore_by_object(const MetaGraph& meta, const Body& top, Checkpoint& checkpoint, SavedState& state) {
+  const auto lacks_value = [&](const NodeDef& node) {
+    return node.op == "VarHandleOp" && !state.variables.contains(node.name);
+  };
+  if (meta.object_graph.empty() || std::none_of(meta.graph.nodes.begin(), meta.graph.nodes.end(), lacks_value)) return;
+  for (const auto& [tensor, key] : keys_of_captured_variables(meta, checkpoint)) {
+    const auto edge = top.find(tensor);
+    if (!edge || !lacks_value(top.node(edge->node))) continue;
+    if (auto stored = checkpoint.read(key, "")) state.variables[top.node(edge->node).name] = std::move(*stored);
   }
 }
 
@@ -159,6 +205,7 @@ SavedState initialise(const MetaGraph& meta, const Body& top, Checkpoint* checkp
   }
   SavedState state = initialiser.finish();
   if (checkpoint && meta.restore_op.empty()) restore_by_name(top, *checkpoint, state);
+  if (checkpoint) restore_by_object(meta, top, *checkpoint, state);
   return state;
 }
 

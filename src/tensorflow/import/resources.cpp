@@ -42,11 +42,29 @@ bool writes_reference(std::string_view op) {
          op == "StridedSliceAssign";
 }
 
+bool makes_table(std::string_view op) { return op.find("HashTable") != std::string_view::npos; }
+bool makes_reference(std::string_view op) { return op == "Variable" || op == "VariableV2"; }
+
+// Nodes in different functions may have one name. A variable there is the one that has its shared name.
+std::string resource_name(const Site& site) {
+  const std::string shared = shared_name_in(site.attrs);
+  const bool is_shared_variable = !makes_table(site.op) && !shared.empty();
+  return !site.call_path.empty() && is_shared_variable ? shared : std::string(site.call_path) + site.origin->name;
+}
+
 Value int32_scalar(Graph& graph, int64_t value) {
   return graph.model().constant(Tensor::from_ints(DType::kI32, {}, {value}));
 }
 
 }  // namespace
+
+std::string shared_name_in(const Attributes& attrs) {
+  constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  const std::string name = attrs.text("shared_name", "");
+  const std::string container = attrs.text("container", "");
+  if (name.empty() || name == kAnonymous) return "";
+  return container.empty() ? name : container + "/" + name;
+}
 
 Value Site::add(std::string_view name, const Values& operands, Attributes attributes) const {
   add_default_attributes(name, attributes);
@@ -69,8 +87,15 @@ Value Resources::make_handle(Handle::Kind kind, const Site& site) {
   const Value value =
       model_.main().add_node(std::string(kRefusedOp), {}, attributes_of(refusal), {Type()}, site.origin).output();
   const Type declared = site.attrs.has("shape") ? site.attrs.type("shape") : Type();
-  handles_[value] = {kind, site.origin->name, declared.with_dtype(dtype_from_onnx(site.attrs.integer("dtype", 0)))};
+  const Type type = declared.with_dtype(dtype_from_onnx(site.attrs.integer("dtype", 0)));
+  handles_[value] = {kind, resource_name(site), type, std::string(site.op), site.attrs, site.inputs};
   return value;
+}
+
+bool Resources::may_write(const Site& site, bool has_functions) const {
+  if (site.op == "VarHandleOp" || makes_reference(site.op) || makes_table(site.op)) return true;
+  const bool takes_handle = std::any_of(site.inputs.begin(), site.inputs.end(), [&](Value v) { return is_handle(v); });
+  return takes_handle && (site.dtypes.empty() || has_functions || writes_reference(site.op));
 }
 
 Value Resources::dereference(Value value, Graph& graph, const OriginPtr& origin) {
@@ -81,11 +106,8 @@ Value Resources::dereference(Value value, Graph& graph, const OriginPtr& origin)
 std::optional<Values> Resources::import(const Site& site) {
   const std::string_view op = site.op;
   if (op == "VarHandleOp") return Values{make_handle(Handle::Kind::kVariable, site)};
-  if (op == "Variable" || op == "VariableV2") return Values{make_handle(Handle::Kind::kReference, site)};
-  if (op.find("HashTable") != std::string_view::npos && !op.starts_with("Anonymous") &&
-      op.find("Dense") == std::string_view::npos) {
-    return Values{make_handle(Handle::Kind::kTable, site)};
-  }
+  if (makes_reference(op)) return Values{make_handle(Handle::Kind::kReference, site)};
+  if (makes_table(op)) return Values{make_handle(Handle::Kind::kTable, site)};
   const Handle* handle = site.inputs.empty() ? nullptr : find_handle(site.inputs[0]);
   if (!handle) {
     // A write through a handle that is not known would be lost without a trace.
@@ -161,6 +183,13 @@ void ServingResources::assign(const Handle& variable, Value value, const Site& s
                       site.origin);
 }
 
+// A node that was not filled itself stands for the one table of its shared name that was.
+const std::string& ServingResources::filled_name_of(const Handle& table) const {
+  const bool is_filled = state_.tables.contains(table.name) || state_.problems.contains(table.name);
+  if (is_filled || state_.shared_tables.count(table.shared_name()) != 1) return table.name;
+  return state_.shared_tables.find(table.shared_name())->second;
+}
+
 std::optional<Values> ServingResources::import_table_op(const Handle& table, const Site& site) {
   Site lookup = site;
   lookup.inputs.erase(lookup.inputs.begin());
@@ -170,12 +199,15 @@ std::optional<Values> ServingResources::import_table_op(const Handle& table, con
     assign(table, lookup.refused(Refusal("it changes a table, and ONNX has only constant ones"))[0], site);
     return Values{};
   }
-  const auto contents = state_.tables.find(table.name);
+  if (table.is_dense_table() && site.op.starts_with("LookupTableExport"))
+    return lookup.refused(Refusal("it gives the buckets of a dense table"));
+  const std::string& name = filled_name_of(table);
+  const auto contents = state_.tables.find(name);
   if (contents == state_.tables.end()) {
-    const auto problem = state_.problems.find(table.name);
+    const auto problem = state_.problems.find(name);
     return lookup.refused(Refusal(problem == state_.problems.end() ? "its table is never filled" : problem->second));
   }
-  const Values columns = {model_.constant(contents->second.first), model_.constant(contents->second.second)};
+  const Values columns = {model_.constant(contents->second.keys), model_.constant(contents->second.values)};
   lookup.inputs.insert(lookup.inputs.begin(), site.add("TableContents", columns));
   Types types;
   for (const DType dtype : site.dtypes) types.push_back(Type::tensor(dtype));
