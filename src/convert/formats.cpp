@@ -104,7 +104,8 @@ Model read_model(const std::string& path, const Options& options) {
   const LocatedModel located = locate_model(path);
   const Format& format = format_of(located);
   const std::string& file = located.file;
-  if (!fs::is_directory(path)) SourceFiles::add_part(path);
+  // The list of a folder's checkpoints may lead to a model in another.
+  SourceFiles::add_part(fs::is_directory(path) ? fs::path(path) / "checkpoint" : fs::path(path));
   // A model that is a folder may have assets that no layer reads.
   if (fs::is_directory(file)) SourceFiles::add_part(fs::path(file) / "assets");
   if (format.read == onnx_input::read_model) SourceFiles::allow_replacing(file);

@@ -154,6 +154,8 @@ def factor_of(path):
 def test_the_list_of_steps_is_a_text_proto(run, text, factor):
     (run / "checkpoint").write_text(text.format(run=run))
     assert factor_of(run) == factor_of(run / "checkpoint") == factor
+    with pytest.raises(Refused, match="part of the source"):
+        convert(run, "--outputs", "y", output=run / "checkpoint")
     assert tf.train.load_variable(tf.train.latest_checkpoint(run), "Variable") == factor
 
 

@@ -46,7 +46,7 @@ std::vector<Wide> parse_numbers(const Strings& cells, DType dtype) {
 
 Strings cells_of(const Strings& lines, int64_t index, const Attributes& attrs) {
   if (index == kWholeLine) return lines;
-  const std::string delimiter = attrs.text("delimiter");
+  const std::string& delimiter = attrs.text("delimiter");
   if (delimiter.size() != 1) fail("its delimiter {} is not one character", quote(delimiter));
   Strings cells;
   for (const std::string& line : lines) {
