@@ -68,6 +68,8 @@ bool is_bounded(const Node& node) {
                               "Sign", "Softmax", "Sin", "Softsign",    "Tanh"};
   if (names.contains(node.op) || (node.op.ends_with("Normalization") && node.op != "BatchNormalization")) return true;
   if (node.op == "Cast") return node.input(0).dtype() == DType::kBool || bit_width(node.input(0).dtype()) <= 8;
+  // Such as the scale that takes the largest activation to 127.
+  if (node.op == "Div" && node.input(0).constant() && node.input(0).constant()->uniform().value_or(1) > 1) return false;
   // A quotient by a sum or a norm.
   constexpr int kMostSteps = 4;
   const Node* divisor = node.op == "Div" ? node.input(1).producer() : nullptr;

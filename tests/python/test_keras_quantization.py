@@ -4,10 +4,11 @@ import keras
 import numpy as np
 import onnx
 import pytest
-from harness import Refused, convert
+from harness import Refused, assert_same, convert
 from keras import layers, quantizers
 from keras_cases import SEQUENCE, Case, projections
-from keras_models import check, floats, functional, ids
+from keras_models import check, expected, floats, functional, ids
+from onnx.reference import ReferenceEvaluator
 
 NIBBLES = quantizers.AbsMaxQuantizer(value_range=(-8, 7))
 SETTINGS = {
@@ -42,6 +43,17 @@ def test_wide_layers_stay_bytes_and_do_not_saturate(mode, tmp_path):
     converted = check(model, tmp_path / "model.keras", x, rtol=1e-5)
     assert converted.path.stat().st_size < 1.1 * (256 * 256 + 256 * 128) + 8192
     assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in converted.model.graph.initializer}
+
+
+def test_half_precision_does_not_overflow(tmp_path):
+    x = np.float32([[1], [1e-4], [0]]) * np.ones(256, "float32")
+    model = functional(layers.Dense(128), x)
+    model.layers[1].kernel.assign(np.abs(model.layers[1].kernel))
+    model.quantize("int8")
+    model.save(tmp_path / "model.keras")
+    converted = convert(tmp_path / "model.keras", "--fp16")
+    results = ReferenceEvaluator(str(converted.path)).run(None, {converted.inputs[0]: x})
+    assert_same(results, expected(model, x), rtol=1e-2, atol=1e-3)
 
 
 def test_mixed_precision(tmp_path):
