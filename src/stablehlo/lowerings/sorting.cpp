@@ -132,14 +132,15 @@ Values sort(Builder& b, const SourceOp& op) {
   return rearranged(b, op.inputs, first_in_order(b, without_nan(b, keys), keys.dim(axis), axis, false)[1], axis);
 }
 
-// Exact, as on XLA's CPU. The inputs are the operands, their initial values, and k if it is symbolic.
+// Exact, as on XLA's CPU. The inputs are the operands, their initial values, k if it is symbolic, and then the
+// shapes of the results.
 Values approximate_top_k(Builder& b, const SourceOp& op) {
   const int64_t axis = normalize_axis(op.attrs.integer("reduction_dim"), op.input(0).rank());
   Dim count = op.node().output().dim(axis);
   if (!count.is_static()) {
     if (!op.attrs.flag("aggregate_to_topk", true)) refuse("the size of its result depends on the platform");
-    count =
-        op.attrs.has("top_k") ? Dim(op.attrs.integer("top_k")) : of_length(b.sizes(op.inputs.back()), 1, "counts")[0];
+    count = op.attrs.has("top_k") ? Dim(op.attrs.integer("top_k"))
+                                  : of_length(b.sizes(op.input(2 * op.outputs)), 1, "counts")[0];
   }
   return sorted(b, op, sublist(op.inputs, 0, static_cast<int64_t>(op.outputs)), axis, count);
 }
