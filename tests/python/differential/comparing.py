@@ -13,7 +13,9 @@ from .drawing import CASES, Draw
 from .graphs import BFLOAT16, Example, GraphWriter, read_results
 
 EXAMPLES_IN_A_GRAPH = 50
-TOLERANCES = {"float16": 1e-2, "bfloat16": 6e-2, "float32": 2e-5, "complex64": 5e-5}
+TOLERANCES = {"float16": 1e-2, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 5e-5}
+# A case's whole factor would make the tolerance of 16 bits as wide as the values, and zeros would pass.
+LARGEST_FACTOR_FOR_16_BITS = 2
 # The limits that docs/operators.md gives for all operators.
 GENERAL_LIMITS = r"ONNX Runtime cannot run \w+ on (float64|uint64)"
 
@@ -48,7 +50,8 @@ def compare(example, results):
         assert [(y.dtype, y.shape) for y in results] == [(y.dtype, y.shape) for y in example.expected]
         return rule.check(example, *results)
     for got, want in zip(results, example.expected, strict=True):
-        tolerance = TOLERANCES.get(want.dtype.name, 1e-9) * rule.tolerance
+        factor = min(rule.tolerance, LARGEST_FACTOR_FOR_16_BITS) if want.itemsize == 2 else rule.tolerance
+        tolerance = TOLERANCES.get(want.dtype.name, 1e-9) * factor
         if want.dtype == BFLOAT16:
             got, want = got.astype(np.float32), want.astype(np.float32)
         assert_same(got, want, tolerance, tolerance)

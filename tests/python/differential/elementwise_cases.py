@@ -178,7 +178,7 @@ def take_apart(d):
     return Call(d.tensor(d.shape(), whole), **({} if d.op == "Conj" else {"Tout": part}))
 
 
-@case("Bitcast")
+@case("Bitcast", tolerance=0)
 def bitcast(d):
     source, target = (d.choice(F32, I32, I64, F64, np.float16, *INTEGERS) for _ in range(2))
     ratio = np.dtype(target).itemsize // np.dtype(source).itemsize
