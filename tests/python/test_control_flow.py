@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import Refused, assert_same, convert
+from operator_claims import converts
 from tf_models import check_graph, save_function
 
 ROWS = tf.TensorSpec([None, 3])
@@ -179,6 +180,7 @@ def test_scatter_gather_and_split(tmp_path, form):
     )
 
 
+@converts("EmptyTensorList TensorListPushBack TensorListPopBack TensorListResize TensorListLength TensorListStack")
 def test_push_pop_and_resize(tmp_path):
     ops = tf.raw_ops
 
@@ -197,6 +199,7 @@ def test_push_pop_and_resize(tmp_path):
     check_graph(tmp_path, function, [ROWS, COUNT], runs((2, 0), (1, 2), (3, 4)))
 
 
+@converts("OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone")
 def test_optionals(tmp_path):
     def function(x, n):
         optional = tf.cond(

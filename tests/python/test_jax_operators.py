@@ -13,6 +13,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax_models import check_export, numbers
 from jaxlib.mlir.dialects import stablehlo
+from operator_claims import converts
 
 SPECIAL = np.array([0, -0.0, 0.49999997, 0.5, -1.5, 2.5, 300, -3e9, 3e9, 1e-20, np.inf, -np.inf, np.nan], np.float32)
 
@@ -30,6 +31,8 @@ def wide_types():
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"])
+@converts("count_leading_zeros divide maximum multiply negate not popcnt reduce remainder sort xor")
+@converts("shift_left shift_right_arithmetic shift_right_logical")
 def test_integer_operators_at_the_corners(folder, dtype):
     info = np.iinfo(dtype)
     values = np.array([0, 1, 3, 7, info.bits - 1, info.bits, 100, info.max, info.min], dtype)
@@ -39,6 +42,7 @@ def test_integer_operators_at_the_corners(folder, dtype):
     check_export(folder, lambda x, y: [f(x, y) for f in [*binary, lax.mul, lax.max]] + [f(x) for f in unary], (x, y))
 
 
+@converts("power")
 def test_integer_powers_with_negative_exponents(folder):
     power = Primitive("power")  # JAX's own operators never write it for integers.
     power.def_abstract_eval(lambda x, _: x)
@@ -47,11 +51,13 @@ def test_integer_powers_with_negative_exponents(folder):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "uint32", "int64"])
+@converts("add get_dimension_size")
 def test_integer_sums_and_products_wrap_around(folder, dtype):
     runs = [(np.iinfo(dtype).max - 2 * abs(numbers((n, 5), np.int32)).astype(dtype),) for n in (3, 1)]
     check_export(folder, lambda x: (x.sum(0, dtype), x.sum(dtype=dtype), x.prod(1, dtype)), *runs, shapes=["n, _"])
 
 
+@converts("clamp dynamic_broadcast_in_dim dynamic_reshape dynamic_update_slice real_dynamic_slice sine")
 def test_a_scan_stacks_its_outputs_without_copying_them(folder):
     def function(x):
         return lax.scan(lambda state, row: (jnp.sin(state + row),) * 2, jnp.zeros_like(x[0]), x)
@@ -60,6 +66,8 @@ def test_a_scan_stacks_its_outputs_without_copying_them(folder):
     assert (ops["Loop"], ops["ScatterND"], ops["Slice"]) == (1, 0, 0)
 
 
+@converts("abs atan2 broadcast_in_dim cbrt compare convert exponential is_finite minimum reduce_precision")
+@converts("round_nearest_afz round_nearest_even sign subtract")
 def test_float_operators_at_the_corners(folder):
     def function(x):
         casts = [x.astype(t) for t in ("int8", "uint8", "int32", "uint32", "int64", "uint64", "bool")]
@@ -72,6 +80,7 @@ def test_float_operators_at_the_corners(folder):
 
 @pytest.mark.parametrize("opset", [18, 26])
 @pytest.mark.parametrize("bits", [16, 32, 64])
+@converts("bitcast_convert")
 def test_bitcasts(folder, bits, opset):
     real, unsigned = np.dtype(f"float{bits}"), np.dtype(f"uint{bits}")
     info = np.finfo(real)
@@ -88,6 +97,7 @@ def test_bitcasts(folder, bits, opset):
     assert (np.signbit(model.run(*arrays)[2]) == np.signbit(x)).all()
 
 
+@converts("and or iota select dot_general transpose")
 def test_bool_operators(folder):
     def function(x, y):
         return x < y, x >= y, x ^ y, lax.max(x, y), jnp.where(x, y, ~y), x.any(0), x.all(), x.argmax(1), x @ y.T
@@ -95,6 +105,7 @@ def test_bool_operators(folder):
     check_export(folder, function, (numbers((4, 3), bool), numbers((4, 3), bool, 1)))
 
 
+@converts("cosine exponential_minus_one floor log log_plus_one sqrt tan")
 def test_special_functions(folder):
     special = jax.scipy.special
     functions = [special.erf, special.erfinv, special.gammaln, special.digamma, special.i0e, special.log_ndtr]
@@ -104,6 +115,7 @@ def test_special_functions(folder):
 
 
 @pytest.mark.parametrize("opset", [18, 21, 26])
+@converts("concatenate reshape slice")
 def test_random_numbers_are_those_of_jax(folder, opset):
     def function(key):
         a, b = jax.random.split(jax.random.fold_in(key, 7))
@@ -137,6 +149,7 @@ def test_stacked_matrices_are_not_transposed(folder):
     assert all(model.inputs[1] not in node.input for node in model.model.graph.node if node.op_type == "Transpose")
 
 
+@converts("convolution")
 @settings(max_examples=30)
 @given(st.data())
 def test_convolution(folder, data):
@@ -159,6 +172,7 @@ def test_convolution(folder, data):
     )
 
 
+@converts("reduce_window")
 @settings(max_examples=30)
 @given(st.data())
 def test_reduce_window(folder, data):
@@ -175,6 +189,7 @@ def test_reduce_window(folder, data):
     check_export(folder, lambda x: lax.reduce_window(x, dtype(init), combine, *window), (numbers([5] * rank, dtype),))
 
 
+@converts("pad")
 @settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(-2, 3), st.integers(-1, 3), st.integers(0, 2)), min_size=2, max_size=2))
 def test_pad(folder, padding):
@@ -182,6 +197,7 @@ def test_pad(folder, padding):
     check_export(folder, lambda x, filler: lax.pad(x, filler, padding), *runs, shapes=["n + 2, _", ""])
 
 
+@converts("gather scatter")
 @settings(max_examples=30)
 @given(st.data())
 def test_gather_and_scatter(folder, data):
@@ -206,6 +222,7 @@ def test_gather_and_scatter(folder, data):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
+@converts("dynamic_gather dynamic_iota dynamic_slice reverse")
 def test_indexing_with_symbolic_sizes(folder, dtype):
     def function(x, i):
         updates = x.at[i].add(1), x.at[:, i[0]].set(7), x.at[i, i].max(2), x.at[i[0], 1:].apply(jnp.negative)
@@ -216,6 +233,7 @@ def test_indexing_with_symbolic_sizes(folder, dtype):
     check_export(folder, function, *runs, shapes=["n, _", "_"])
 
 
+@converts("custom_call.stablehlo.dynamic_reduce_window")
 def test_reductions_and_accumulations_with_symbolic_sizes(folder):
     def function(x):
         both = lax.reduce(
@@ -244,6 +262,7 @@ def test_sorting(folder, dtype):
     check_export(folder, function, *runs, shapes=["n", "n"])
 
 
+@converts("custom_call.ApproxTopK")
 def test_common_forms_become_plain_operators(folder):
     def function(x, table, i):
         pooled = lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME")
@@ -261,6 +280,7 @@ def test_exact_gelu_becomes_one_operator(folder, dtype):
     assert check_export(folder, lambda x: jax.nn.gelu(x, approximate=False), arrays, **options).ops == {"Gelu": 1}
 
 
+@converts("tanh")
 def test_a_scanned_lstm_cell_becomes_one_operator(folder):
     weights, recurrent = numbers((3, 16)), numbers((4, 16), seed=1)
 
@@ -298,6 +318,7 @@ def test_triangular_systems(folder, platform):
     check_export(folder, function, arrays, platforms=[platform])
 
 
+@converts("select_and_scatter")
 def test_gradient_of_max_pooling(folder):
     def loss(x):
         return (lax.reduce_window(x, -np.inf, lax.max, (3, 2), (2, 1), "SAME") ** 2).sum()

@@ -6,27 +6,12 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from differential.tflite_cases import TFLITE_CASES
 from harness import ROOT, Refused, assert_same, convert, tensorferry
+from operator_claims import all_claims, converts, converts_each, operators_of, witnessed
 from test_operators import CASES
+from test_tflite_operators import CASES as BUILTIN_CASES
 from tf_models import build_graph, check_graph
-
-# Operators that only make sense together, or that TensorFlow no longer runs, and the tests that have them.
-TESTED_ELSEWHERE = {
-    r"AccumulateNV2|TopK|LookupTable(Find|Size|Export|ExportV2)|HashTable|Ragged.*Variant": "test_operator_registry.py",
-    r"Batch(Cholesky|Matrix.*|NormWithGlobalNormalization)|Segment.*V2|.*GatherTree": "test_operator_registry.py",
-    r"FakeQuant.*|Quantize.*|Dequantize|Uniform(Deq|Q)uantize": "test_quantization.py",
-    r"(Empty)?TensorList.*|TensorArray.*|Optional.*": "test_control_flow.py",
-    r"(Stateless)?(If|While|Case)|Enter|Exit|LoopCond|Merge|NextIteration|Switch": "test_control_flow.py",
-    r"BlockLSTM.*|CudnnRNN.*|(GRU|LSTM)BlockCell": "test_recurrent.py",
-    r"Assign.*|Var.*|IsVariableInitialized|ReadVariableOp|Resource.*|RestoreV2": "test_tensorflow_files.py",
-    r"Assert|Const|DebugIdentityV2|IdentityN|NoOp|Placeholder.*|Print|.*PartitionedCall": "test_tensorflow_files.py",
-    r"MutableDenseHashTableV2": "test_tensorflow_habits.py",
-    r"(Mutable)?HashTableV2|InitializeTable.*|LookupTableImportV2": "test_tensorflow_files.py",
-}
-
-
-def tensorflow_operators():
-    return re.findall(r"^TensorFlow +(\S+)", tensorferry("ops").stdout, re.M)
 
 
 def save(folder, graph_def):
@@ -35,12 +20,31 @@ def save(folder, graph_def):
     return path
 
 
-def test_every_registered_operator_has_a_test():
-    operators = tensorflow_operators()
+def test_every_operator_of_tensorflow_has_a_test():
+    operators = operators_of("TensorFlow")
     assert len(operators) == len(set(operators)) >= 420
     assert set(CASES) <= set(operators)
-    assert all((ROOT / "tests/python" / name).exists() for name in TESTED_ELSEWHERE.values())
-    assert [op for op in operators if op not in CASES and not re.fullmatch("|".join(TESTED_ELSEWHERE), op)] == []
+    assert sorted(set(operators) - set(CASES) - all_claims()) == []
+
+
+def test_every_operator_of_tflite_has_a_test():
+    operators = operators_of("TFLite")
+    assert len(operators) >= 150
+    assert sorted(set(operators) - {case[0] for case in BUILTIN_CASES} - set(TFLITE_CASES) - all_claims()) == []
+
+
+def test_every_operator_of_stablehlo_has_a_test():
+    operators = set(operators_of("StableHLO")) - {"argument", "results"}  # The importer's own, for a module's ends.
+    assert len(operators) >= 110
+    assert sorted(operators - all_claims()) == []
+
+
+def test_a_claim_fails_unless_the_result_depends_on_the_operator(tmp_path):
+    def test():
+        check_graph(tmp_path, lambda x: [tf.sin(x), tf.cos(x)][0], [tf.TensorSpec([2])], [])
+
+    with pytest.raises(AssertionError, match=r"depends on \['Cos', 'Tan'\]"):
+        witnessed(test, lambda _: ["Sin", "Cos", "Tan"])()
 
 
 def test_the_docs_list_the_registry():
@@ -48,6 +52,7 @@ def test_the_docs_list_the_registry():
     assert (ROOT / "docs/operators.md").read_text().endswith(generated), "run scripts/update-operator-docs"
 
 
+@converts("AccumulateNV2 TopK HashTable LookupTableFind LookupTableSize LookupTableExport LookupTableExportV2")
 def test_legacy_spellings(tmp_path):
     def function(x, word):
         table = tf.raw_ops.HashTableV2(key_dtype=tf.string, value_dtype=tf.int64)
@@ -81,6 +86,8 @@ def test_legacy_spellings(tmp_path):
     assert_same(model.run(np.float32([1, 3, 2]), np.array(["b", "c"])), expected)
 
 
+@converts("BatchCholesky BatchMatrixDeterminant BatchMatrixInverse BatchMatrixSolve BatchMatrixTriangularSolve")
+@converts("BatchMatrixBandPart BatchMatrixDiag BatchMatrixDiagPart BatchMatrixSetDiag BatchNormWithGlobalNormalization")
 def test_the_oldest_matrix_and_normalisation_operators(tmp_path):
     def function(x):
         mean, variance, gain = (np.float32([1, 2, 3]) / n for n in (1, 2, 3))
@@ -113,6 +120,7 @@ def test_the_oldest_matrix_and_normalisation_operators(tmp_path):
     assert_same(model.run(x), tf.compat.v1.Session(graph=graph).run(outputs, {"x0:0": x}))
 
 
+@converts("SegmentMaxV2 SegmentMinV2 SegmentProdV2 SegmentSumV2")
 def test_segment_operators_that_only_xla_has_a_kernel_for(tmp_path):
     def function(x, ids):
         return [getattr(tf.math, f"unsorted_segment_{kind}")(x, ids, 4) for kind in ("max", "min", "prod", "sum")]
@@ -126,7 +134,7 @@ def test_segment_operators_that_only_xla_has_a_kernel_for(tmp_path):
     assert_same(model.run(x, ids), [y.numpy() for y in function(x, ids)])
 
 
-@pytest.mark.parametrize("op", ["GatherTree", "Addons>GatherTree"])
+@converts_each("GatherTree Addons>GatherTree")
 def test_beams_are_followed_back_through_their_parents(tmp_path, op):
     specs = [tf.TensorSpec(shape, tf.int32) for shape in ([None, None, 2], [None, None, 2], [None], [])]
     graph_def = build_graph(lambda *inputs: [], specs)[0].as_graph_def()
@@ -171,6 +179,7 @@ def test_the_diagonal_of_a_tensor_that_may_be_empty(tmp_path, equation, flags):
     check_graph(tmp_path, lambda x: tf.einsum(equation, x), [tf.TensorSpec([None] * 3)], runs, *flags)
 
 
+@converts("RaggedTensorFromVariant RaggedTensorToVariant")
 def test_one_ragged_row_is_gathered_as_a_variant(tmp_path):
     def row(values, splits, index):
         rows = tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=[splits], rt_dense_values=values, batched_input=True)

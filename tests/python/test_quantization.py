@@ -5,8 +5,9 @@ import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
-from harness import assert_same
-from tf_models import check_graph, spec_of
+from harness import assert_same, convert
+from operator_claims import converts, converts_each
+from tf_models import build_graph, check_graph, spec_of
 from tflite_models import (
     RELU,
     RELU6,
@@ -171,6 +172,7 @@ X = floats(5, 4, 3) * 3
 LOW, HIGH = np.float32([-1.1, 0.3, -2.5]), np.float32([2.3, 1.9, -0.2])
 
 
+@converts("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
 @pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("bits", [2, 5, 8, 12, 16])
 def test_fake_quant(tmp_path, bits, narrow):
@@ -220,6 +222,7 @@ def test_dequantize_flag_leaves_the_clamp_of_a_fake_quant(tmp_path):
     assert check_graph(tmp_path, model, [spec_of(X)], [[X]], "--dequantize", atol=1 / 255).ops == {"Clip": 1}
 
 
+@converts("QuantizeAndDequantizeV3 QuantizeAndDequantizeV4")
 @pytest.mark.parametrize("round_mode", ["HALF_TO_EVEN", "HALF_UP"])
 @pytest.mark.parametrize(
     ("bits", "signed", "narrow"),
@@ -240,6 +243,7 @@ def test_quantize_and_dequantize(tmp_path, bits, signed, narrow, round_mode):
     check_graph(tmp_path, model, [spec_of(X, [0])], [[X]])
 
 
+@converts("QuantizeV2 Dequantize")
 @pytest.mark.parametrize("mode", ["MIN_COMBINED", "MIN_FIRST", "SCALED"])
 @pytest.mark.parametrize("dtype", [tf.quint8, tf.qint8, tf.qint16], ids=str)
 def test_quantize_then_dequantize(tmp_path, dtype, mode):
@@ -253,6 +257,7 @@ def test_quantize_then_dequantize(tmp_path, dtype, mode):
     check_graph(tmp_path, model, [spec_of(X, [0])], [[X]], atol=1e-4 if dtype == tf.qint16 else 1e-5)
 
 
+@converts("UniformQuantize UniformDequantize")
 def test_uniform_quantization(tmp_path):
     def model(x):
         options = {"scales": np.abs(HIGH) / 50, "zero_points": [3, 0, -9], "quantization_axis": 2}
@@ -261,3 +266,18 @@ def test_uniform_quantization(tmp_path):
         return tf.raw_ops.UniformDequantize(input=integers, Tout=tf.float32, **options)
 
     check_graph(tmp_path, model, [spec_of(X, [0])], [[X]])
+
+
+@converts_each("QuantizeAndDequantize QuantizeAndDequantizeV2")
+@pytest.mark.parametrize("given", [False, True])
+def test_the_earlier_forms_of_quantize_and_dequantize(tmp_path, op, given):
+    def model(x):
+        return tf.raw_ops.QuantizeAndDequantizeV2(input=x, input_min=-2.0, input_max=1.3, num_bits=5, range_given=given)
+
+    graph_def = build_graph(model, [spec_of(X, [0])])[0].as_graph_def()
+    if op == "QuantizeAndDequantize":  # TensorFlow no longer builds this one, which has its range in attributes.
+        node = next(node for node in graph_def.node if node.op.startswith(op))
+        node.op, node.attr["input_min"].f, node.attr["input_max"].f = op, -2.0, 1.3
+        del node.input[1:], node.attr["axis"], node.attr["narrow_range"], node.attr["round_mode"]
+    (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
+    assert_same(convert(tmp_path / "m.pb", "--outputs", "y0").run(X), [model(X).numpy()])

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from harness import assert_same, convert
+from operator_claims import converts_each
 from tf_models import build_graph, check_graph, save_function
 
 FEATURES, UNITS = 3, 4
@@ -130,19 +131,22 @@ def test_cells_written_by_hand_time_major(tmp_path, cell, op):
     assert recurrent_ops(model) == {op: 1}
 
 
-@pytest.mark.parametrize(("name", "options"), [("BlockLSTM", {"forget_bias": 0.5}), ("BlockLSTMV2", {})])
-@pytest.mark.parametrize(("outputs", "clip", "op"), [(slice(6, 7), -1.0, "LSTM"), (slice(1, 7, 5), 0.4, "Loop")])
-def test_block_lstm(tmp_path, name, options, outputs, clip, op):
+@converts_each("BlockLSTM BlockLSTMV2")
+@pytest.mark.parametrize(("outputs", "clip", "becomes"), [(slice(6, 7), -1.0, "LSTM"), (slice(1, 7, 5), 0.4, "Loop")])
+def test_block_lstm(tmp_path, op, outputs, clip, becomes):
+    options = {"forget_bias": 0.5} if op == "BlockLSTM" else {}
+
     def function(x, h, steps):
         peepholes = {key: normal(UNITS, seed=i) for i, key in enumerate(["wci", "wcf", "wco"])}
         weights = {"w": normal(FEATURES + UNITS, 4 * UNITS), "b": normal(4 * UNITS), **peepholes}
-        run = getattr(tf.raw_ops, name)
+        run = getattr(tf.raw_ops, op)
         return run(
             seq_len_max=steps, x=x, cs_prev=-h, h_prev=h, use_peephole=True, cell_clip=clip, **weights, **options
         )[outputs]
 
     calls = [(normal(5, 2, FEATURES), normal(2, UNITS), np.int64(steps)) for steps in (5, 3)]
-    assert recurrent_ops(check_graph(tmp_path, function, [STEPS, STATE, tf.TensorSpec([], tf.int64)], calls)) == {op: 1}
+    model = check_graph(tmp_path, function, [STEPS, STATE, tf.TensorSpec([], tf.int64)], calls)
+    assert recurrent_ops(model) == {becomes: 1}
 
 
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
@@ -166,3 +170,34 @@ def test_cudnn_against_the_keras_layer_whose_weights_it_takes(tmp_path, kind):
     (tmp_path / "m.pb").write_bytes(build_graph(function, [STEPS, STATE])[0].as_graph_def().SerializeToString())
     want = layer(x, initial_state=[tf.constant(h), tf.constant(-h)][: gates - 2])
     assert_same(convert(tmp_path / "m.pb", "--outputs", "y0").run(x, h), [want.numpy()])
+
+
+@converts_each("CudnnRNN CudnnRNNV2 CudnnRNNV3")
+@pytest.mark.parametrize(("mode", "activation"), [("rnn_relu", tf.nn.relu), ("rnn_tanh", tf.tanh)])
+def test_cudnn_with_two_layers_in_both_directions(tmp_path, op, mode, activation):
+    """cuDNN's kernels need a GPU, so the steps are spelt out."""
+    x, h = normal(5, 2, FEATURES), normal(4, 2, UNITS)
+    widths = [FEATURES, FEATURES, 2 * UNITS, 2 * UNITS]
+    matrices = [(normal(UNITS, width, seed=i), normal(UNITS, UNITS, seed=i)) for i, width in enumerate(widths)]
+    biases = normal(4, 2, UNITS, seed=1)
+
+    def function(x, h):
+        parameters = np.concatenate([w.ravel() for w in [*tf.nest.flatten(matrices), biases]])
+        options = {"rnn_mode": mode, "direction": "bidirectional"}
+        options |= {"sequence_lengths": [5, 5]} if op.endswith("3") else {}
+        return getattr(tf.raw_ops, op)(input=x, input_h=h, input_c=h, params=parameters, **options)[:2]
+
+    def states_of(cell, steps):
+        (kernel, recurrent), states = matrices[cell], [h[cell]]
+        for step in steps:
+            states.append(activation(step @ kernel.T + states[-1] @ recurrent.T + biases[cell].sum(0)).numpy())
+        return np.array(states[1:])
+
+    sequence, last = x, []
+    for cell in (0, 2):
+        forward, backward = states_of(cell, sequence), states_of(cell + 1, sequence[::-1])
+        sequence = np.concatenate([forward, backward[::-1]], -1)
+        last += [forward[-1], backward[-1]]
+    graph, outputs = build_graph(function, [STEPS, tf.TensorSpec([4, None, UNITS])])
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    assert_same(convert(tmp_path / "m.pb", "--outputs", ",".join(outputs)).run(x, h), [sequence, np.array(last)])

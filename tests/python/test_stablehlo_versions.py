@@ -13,6 +13,7 @@ from harness import Refused, assert_same, convert, tensorferry
 from jax.interpreters import mlir
 from jax_models import artifact, save_artifact
 from jaxlib.mlir import ir
+from operator_claims import converts, converts_each
 
 IDENTITY = "func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> { return %x : tensor<3xf32> }"
 TANH = IDENTITY.replace("return %x", "%y = stablehlo.tanh %x : tensor<3xf32>\n return %y")
@@ -96,16 +97,15 @@ def test_a_composite_with_an_unknown_option_is_its_decomposition(tmp_path):
     assert_same(convert(save_artifact(tmp_path, text + IDENTITY.replace("@main", "private @same"))).run(x), [x])
 
 
-@pytest.mark.parametrize(
-    ("name", "x", "wanted"),
-    [(b"exp2_v1", [-3, 0.5, 20], [0.125, 2**0.5, 2**20]), (b"log2_v1", [2**-29, 2**13, 0], [-29, 13, -np.inf])],
-)
-def test_operators_that_jaxlib_does_not_write_yet(tmp_path, name, x, wanted):
+@converts_each("exp2 log2")
+def test_operators_that_jaxlib_does_not_write_yet(tmp_path, op):
+    x, wanted = {"exp2": ([-3, 0.5, 20], [0.125, 2**0.5, 2**20]), "log2": ([2**-29, 2**13, 0], [-29, 13, -np.inf])}[op]
     path = tmp_path / "model.mlirbc"
-    path.write_bytes(artifact(TANH).replace(b"tanh_v2", name))
+    path.write_bytes(artifact(TANH).replace(b"tanh_v2", f"{op}_v1".encode()))
     assert_same(convert(path).run(np.float32(x)), [np.float32(wanted)], rtol=0, atol=0)
 
 
+@converts("fma")
 def test_fma_rounds_once(tmp_path):
     with mlir.make_ir_context(), ir.Location.unknown():
         module = ir.Module.parse(artifact(IDENTITY))

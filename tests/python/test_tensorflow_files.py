@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 from harness import Refused, assert_same, convert
+from operator_claims import converts
 from tf_models import build_graph, save_function
 
 v1 = tf.compat.v1
@@ -95,6 +96,7 @@ def test_an_unknown_rank_comes_from_the_uses_or_is_asked_for(tmp_path):
         convert(write_graph(tmp_path / "m.pb", graph.as_graph_def()))
 
 
+@converts("PlaceholderWithDefault")
 def test_placeholders_with_defaults(tmp_path):
     graph, _ = build_graph(lambda x: x * v1.placeholder_with_default(2.0, [], "gain"), [tf.TensorSpec([2, 6])])
     path = write_graph(tmp_path / "m.pb", graph.as_graph_def())

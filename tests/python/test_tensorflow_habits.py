@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import Refused, assert_same, convert
+from operator_claims import converts
 from tf_models import build_graph, save_function
 
 v1 = tf.compat.v1
@@ -39,6 +40,7 @@ def test_tables_stay_apart_when_a_model_is_saved_again(tmp_path, anonymous):
     assert_as_loaded(path, WORDS)
 
 
+@converts("HashTableV2 LookupTableImportV2")
 def test_two_nodes_of_one_shared_name_are_one_table(tmp_path):
     def function(x):
         filled, read = (
@@ -51,6 +53,7 @@ def test_two_nodes_of_one_shared_name_are_one_table(tmp_path):
     assert_same(convert(tmp_path / "m.pb").run(WORDS), [np.array([0, 7, 0, 0])])
 
 
+@converts("MutableDenseHashTableV2")
 @pytest.mark.parametrize(
     ("keys", "markers", "values"),
     [

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from flatbuffers import flexbuffers
 from harness import Refused, assert_same, convert, tensorferry
+from operator_claims import converts
 from test_bad_input import within_a_gigabyte
 from tflite_models import Subgraph, check, convert_bytes, random_floats, table
 
@@ -90,6 +91,7 @@ def sparse_model(dense, block, index_type):
 
 
 @pytest.mark.parametrize(("block", "index_type"), [((1, 1), 1), ((1, 4), 2), ((2, 3), 3)])
+@converts("DENSIFY")
 def test_sparse_tensors(tmp_path, block, index_type):
     dense = floats(6, 12) * (floats(6, 12) > 0.7)
     assert_same(check(tmp_path, sparse_model(dense, block, index_type), [[floats(1)]]).run(np.float32([0])), [dense])

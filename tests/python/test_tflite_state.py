@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from operator_claims import converts, converts_each
 from tflite_models import NONE, RELU, RELU6, TANH, Subgraph, check, random_floats
 
 floats = random_floats(1)
@@ -48,6 +49,7 @@ def sequences(steps, time_major, inputs=1):
         ({"coupled": True, "peephole": True, "projected": True}, {"projClip": 0.4}, 3, 1),
     ],
 )
+@converts("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def test_lstm_is_one_node_unless_that_would_differ(tmp_path, time_major, variant, options, steps, loops):
     g, (weights, size), (shape, runs) = Subgraph(), lstm_weights(**variant), sequences(steps, time_major)
     inputs = [g.input(shape), *weights, state(g, BATCH, size), state(g, BATCH, UNITS)]
@@ -80,6 +82,7 @@ def test_state_that_is_fed_back_stays_within_the_cell_limit(tmp_path, directions
 
 
 @pytest.mark.parametrize("normalized", [False, True])
+@converts("LSTM")
 def test_single_lstm_step(tmp_path, normalized):
     g, (weights, _) = Subgraph(), lstm_weights(peephole=True)
     norms = [floats(UNITS) if normalized else None for _ in range(4)]
@@ -142,6 +145,7 @@ def test_basic_lstm(tmp_path):
     ("second", "projected", "nodes"),
     [(None, False, 1), ("weighted", False, 1), ("backward", False, 2), (None, True, 0)],
 )
+@converts("BIDIRECTIONAL_SEQUENCE_LSTM")
 def test_bidirectional_lstm(tmp_path, merge, second, projected, nodes):
     g, (shape, runs) = Subgraph(), sequences(5, merge, 2 if second else 1)
     (forward, size), (backward, _) = lstm_weights(projected=projected), lstm_weights(projected=projected)
@@ -164,25 +168,20 @@ def test_bidirectional_lstm(tmp_path, merge, second, projected, nodes):
 
 
 @pytest.mark.parametrize("activation", [NONE, RELU, RELU6, TANH])
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("RNN", "RNN"),
-        ("UNIDIRECTIONAL_SEQUENCE_RNN", "SequenceRNN"),
-        ("BIDIRECTIONAL_SEQUENCE_RNN", "BidirectionalSequenceRNN"),
-    ],
-)
-def test_rnn(tmp_path, name, options, activation):
-    g, directions = Subgraph(), 2 if name.startswith("BI") else 1
-    shape = (BATCH, FEATURES) if name == "RNN" else (BATCH, 5, FEATURES)
+@converts_each("RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN")
+def test_rnn(tmp_path, op, activation):
+    options = "RNN" if op == "RNN" else "SequenceRNN" if op.startswith("UNI") else "BidirectionalSequenceRNN"
+    g, directions = Subgraph(), 2 if op.startswith("BI") else 1
+    shape = (BATCH, FEATURES) if op == "RNN" else (BATCH, 5, FEATURES)
     inputs = [g.input(shape)]
     for _ in range(directions):
         inputs += [floats(UNITS, FEATURES), floats(UNITS, UNITS), floats(UNITS), state(g, BATCH, UNITS)]
     inputs += [None] * 3 * (directions - 1)
-    g.op(name, inputs, [g.output() for _ in range(directions)], options, fusedActivationFunction=activation)
+    g.op(op, inputs, [g.output() for _ in range(directions)], options, fusedActivationFunction=activation)
     assert check(tmp_path, g, [[floats(*shape)] for _ in range(3)]).ops["RNN"] == (activation != RELU6)
 
 
+@converts("SVDF")
 def test_svdf(tmp_path):
     g, filters, memory = Subgraph(), 2 * UNITS, 3
     inputs = [
@@ -274,6 +273,7 @@ def test_if(tmp_path):
 
 
 @pytest.mark.parametrize("by_name", [False, True])
+@converts("HASHTABLE_FIND HASHTABLE_SIZE")
 def test_hash_table(tmp_path, by_name):
     def handle(graph):
         table = graph.tensor([1], "resource")

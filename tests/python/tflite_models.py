@@ -88,6 +88,7 @@ class Subgraph:
         """`options` names a table without its suffix, and `custom` has the bytes of a custom operator."""
         code = getattr(schema.BuiltinOperator, name if custom is None else "CUSTOM")
         self.model.operatorCodes.append(table("OperatorCode", deprecatedBuiltinCode=min(code, 127), builtinCode=code))
+        self.model.operatorCodes[-1].version = 2 if name == "BROADCAST_TO" else 1  # The interpreter lacks its first.
         operands = [-1 if x is None else self.constant(x) if isinstance(x, np.ndarray) else x for x in inputs]
         op = table("Operator", opcodeIndex=len(self.model.operatorCodes) - 1, inputs=operands, outputs=outputs)
         if custom is not None:

@@ -181,6 +181,22 @@ def local_response(d):
     )
 
 
+@case("GRUBlockCell LSTMBlockCell", tolerance=5)
+def recurrent_cell(d):
+    (batch, features, units), dtype = d.shape(3, 3, least=1), d.dtype([F32])
+    x, h, c = (d.tensor([batch, size], dtype, -1, 1) for size in (features, units, units))
+
+    def weights(*sizes):
+        return Operand(d.tensor(sizes, dtype, -1, 1))
+
+    if d.op == "GRUBlockCell":
+        kernels = weights(features + units, 2 * units), weights(features + units, units)
+        return Call(x, h, *kernels, weights(2 * units), weights(units))
+    kernel, peepholes = weights(features + units, 4 * units), [weights(units) for _ in range(3)]
+    attrs = {"forget_bias": d.choice(1.0, -0.5), "cell_clip": d.choice(-1.0, 0.3), "use_peephole": d.flag()}
+    return Call(x, c, h, kernel, *peepholes, weights(4 * units), **attrs)
+
+
 def image(d, dtype):
     return d.tensor([d.int(1, 2), d.int(1, 9), d.int(1, 9), d.int(1, 3)], dtype)
 

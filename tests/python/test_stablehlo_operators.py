@@ -1,0 +1,134 @@
+"""The operators of StableHLO that a plain JAX program does not write, or writes only for some platforms or shapes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from harness import assert_same, convert
+from jax import lax
+from jax.extend.random import threefry2x32_p
+from jax_models import check_export, numbers, save_artifact
+from operator_claims import converts, converts_each
+
+X, VECTOR = numbers((2, 3)), np.float32([0.5, 1, 2])
+MATRIX_TYPE, VECTOR_TYPE = "tensor<2x3xf32>", "tensor<3xf32>"
+
+
+def type_of(array):
+    return "tensor<" + "".join(f"{size}x" for size in array.shape) + array.dtype.kind + "32>"
+
+
+def check_text(folder, body, arrays, expected):
+    """`body` makes %y#0, %y#1, ... of %a, %b, ... It ends with an operator whose results' types are left out."""
+    expected = [np.asarray(y) for y in expected]
+    arguments = ", ".join(f"%{name}: {type_of(x)}" for name, x in zip("ab", arrays, strict=False))
+    results, types = ", ".join(f"%y#{i}" for i in range(len(expected))), ", ".join(map(type_of, expected))
+    text = f"func.func @main({arguments}) -> ({types}) {{ {body} -> ({types})\n return {results} : {types} }}"
+    assert_same(convert(save_artifact(folder, text)).run(*arrays), expected)
+
+
+def normalized(mean, variance):
+    return (X - mean) / np.sqrt(variance + 0.25) * VECTOR + VECTOR
+
+
+NORM = "{epsilon = 0.25 : f32, feature_index = 1 : i64}"
+PRODUCT = """({ ^bb0(%p: tensor<f32>, %q: tensor<f32>):
+  %r = stablehlo.multiply %p, %q : tensor<f32>
+  stablehlo.return %r : tensor<f32> })"""
+# The operands among X and VECTOR, the attributes, and the results that the specification defines.
+WRITTEN_BY_HAND = {
+    "batch_norm_inference": ("abbbb", NORM, [normalized(VECTOR, VECTOR)]),
+    "batch_norm_training": ("abb", NORM, [normalized(X.mean(0), X.var(0)), X.mean(0), X.var(0)]),
+    "broadcast": ("a", "{broadcast_sizes = array<i64: 4, 1>}", [np.broadcast_to(X, (4, 1, 2, 3))]),
+    "dot": ("ab", "", [X @ VECTOR]),
+    "einsum": ("ab", '{einsum_config = "ij,k->kji"}', [np.einsum("ij,k->kji", X, VECTOR)]),
+    "map": ("aa", PRODUCT + "{dimensions = array<i64: 0, 1>}", [X * X]),
+    "unary_einsum": ("a", '{einsum_config = "ij->j"}', [X.sum(0)]),
+}
+
+
+@converts_each(" ".join(WRITTEN_BY_HAND))
+def test_operators_that_jax_never_writes(tmp_path, op):
+    names, attributes, expected = WRITTEN_BY_HAND[op]
+    operands = ", ".join(f"%{name}" for name in names)
+    types = ", ".join(MATRIX_TYPE if name == "a" else VECTOR_TYPE for name in names)
+    body = f'%y:{len(expected)} = "stablehlo.{op}"({operands}) {attributes} : ({types})'
+    check_text(tmp_path, body, [X, VECTOR], expected)
+
+
+@converts("after_all create_token")
+def test_tokens_order_nothing(tmp_path):
+    body = f"""%first = stablehlo.create_token : !stablehlo.token
+      %both = stablehlo.after_all %first, %first : !stablehlo.token
+      %kept:2 = stablehlo.while(%token = %both, %x = %b) : !stablehlo.token, {VECTOR_TYPE}
+        cond {{ %no = stablehlo.constant dense<false> : tensor<i1>\n stablehlo.return %no : tensor<i1> }}
+        do {{ stablehlo.return %token, %x : !stablehlo.token, {VECTOR_TYPE} }}
+      %y = "stablehlo.negate"(%kept#1) : ({VECTOR_TYPE})"""
+    check_text(tmp_path, body, [X, VECTOR], [-VECTOR])
+
+
+@converts_each("chlo.acos chlo.acosh chlo.asin chlo.asinh chlo.atan chlo.atanh chlo.cosh chlo.erf chlo.sinh chlo.tan")
+def test_functions_as_custom_calls(tmp_path, op):
+    name = op.removeprefix("chlo.")
+    x = np.float32([-0.9, 0.1, 0.7]) + 2 * (name == "acosh")
+    body = f"%y = stablehlo.custom_call @mhlo.{name}(%a) : ({VECTOR_TYPE})"
+    check_text(tmp_path, body, [x], [getattr(lax, name)(x)])
+
+
+@converts_each("chlo.top_k chlo.topk")
+def test_top_k_as_a_custom_call(tmp_path, op):
+    call = f"stablehlo.custom_call @{op.replace('chlo', 'mhlo')}(%a) {{mhlo.attributes = {{k = 2 : i64}}}}"
+    check_text(tmp_path, f"%y:2 = {call} : ({MATRIX_TYPE})", [X], lax.top_k(X, 2))
+
+
+@converts("ceil logistic rsqrt complex fft real imag")
+def test_rarer_functions(tmp_path):
+    logistic = "%y = stablehlo.logistic %a : (tensor<2x3xf32>)"  # JAX spells it out.
+    check_text(tmp_path, logistic, [X], [jax.nn.sigmoid(X)])
+
+    def function(x):
+        spectra = jnp.fft.fft(lax.complex(x, -x * x)), jnp.fft.rfft2(x)
+        return jnp.ceil(x), lax.rsqrt(abs(x)), [(z.real, z.imag) for z in spectra], jnp.fft.irfft(spectra[0])
+
+    check_export(tmp_path, function, (numbers((4, 6)),))
+
+
+@converts("dynamic_conv dynamic_pad custom_call.stablehlo.dynamic_top_k custom_call.stablehlo.dynamic_approx_top_k")
+def test_operands_that_depend_on_symbolic_sizes(tmp_path):
+    def function(x):
+        size = x.shape[1]
+        strided = lax.conv_general_dilated(x[None], numbers((1, 2, 3)), [2], "SAME")
+        padded = lax.pad(x, np.float32(7), [(0, 0, 0), (size, -1, 1)])
+        return strided, padded, lax.top_k(x, size - 1), lax.approx_max_k(x, size - 1)
+
+    check_export(tmp_path, function, *[(numbers((2, size)),) for size in (5, 4)], shapes=["_, n + 3"])
+
+
+@converts("custom_call.AllocateBuffer")
+def test_a_buffer_that_is_filled_later(tmp_path):
+    body = f"""%empty = stablehlo.custom_call @AllocateBuffer() : () -> {VECTOR_TYPE}
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %y = stablehlo.dynamic_update_slice %empty, %a, %zero : ({VECTOR_TYPE}, {VECTOR_TYPE}, tensor<i32>)"""
+    check_text(tmp_path, body, [VECTOR], [VECTOR])
+
+
+@converts_each("custom_call.cu_threefry2x32_ffi custom_call.hip_threefry2x32_ffi")
+def test_the_random_bits_of_gpus(tmp_path, op):
+    words = [np.uint32([1, 2**32 - 5, 77]) * np.uint32(i) for i in (1, 3, 5, 7)]
+    kind = "tensor<3xui32>"
+    arguments, results = ", ".join(f"%{name}: {kind}" for name in "abcd"), f"{kind}, {kind}"
+    text = f"""func.func @main({arguments}) -> ({results}) {{
+      %y:2 = stablehlo.custom_call @{op.split(".")[1]}(%a, %b, %c, %d) : ({results}, {results}) -> ({results})
+      return %y#0, %y#1 : {results} }}"""
+    assert_same(convert(save_artifact(tmp_path, text)).run(*words), threefry2x32_p.bind(*words))
+
+
+@converts("cholesky triangular_solve custom_call.lapack_sgetrf_ffi custom_call.lapack_dgetrf_ffi")
+@converts(" ".join(f"custom_call.lapack_{kind}{name}_ffi" for kind in "sd" for name in ("potrf", "trsm")))
+def test_factors_for_each_platform_and_precision(tmp_path):
+    def solved(x):
+        return lax.linalg.triangular_solve(jnp.linalg.cholesky(x), x + 1, left_side=True, lower=True)
+
+    x = X.T @ X + np.eye(3, dtype=np.float32)
+    check_export(tmp_path, solved, (x,), platforms=["tpu"])
+    with jax.enable_x64():
+        check_export(tmp_path, lambda *xs: [(solved(x), lax.linalg.lu(x)) for x in xs], (x, np.float64(x)))
