@@ -11,6 +11,7 @@
 #include "ops/dead_code.h"
 #include "ops/kept_nodes.h"
 #include "ops/schema.h"
+#include "passes/changed_sizes.h"
 #include "passes/custom_ops.h"
 #include "passes/dequantize.h"
 #include "passes/ends.h"
@@ -23,6 +24,7 @@
 #include "passes/optimise.h"
 #include "passes/plain_tensors.h"
 #include "passes/variables.h"
+#include "passes/zero_sums.h"
 
 namespace tensorferry {
 namespace {
@@ -62,10 +64,21 @@ int preferred_opset(const Model& model, const Options& options) {
   return options.opset.value_or(std::clamp(kept::source_opset(model).value_or(kDefaultOpset), kOldestOpset, newest));
 }
 
-// Whether the opset lacks the operator, and the legaliser has no shorter equivalent than the standard's.
+// Whether the opset lacks the operator or an attribute, and the legaliser has no shorter equivalent than the
+// standard's.
 bool needs_its_body(const Node& node, int opset) {
-  return find_signature(node.op, kNewestOpset) && !find_signature(node.op, opset) &&
-         (node.outputs().size() > 1 || !older_opset_rules().contains(node.op));
+  const Signature* newest = find_signature(node.op, kIrOpset);
+  if (!newest) return false;
+  const Signature* own = find_signature(node.op, opset);
+  // ONNX Runtime's Attention gives other scores than the standard's, and takes no mask beside the lengths of the keys.
+  if (node.op == "Attention" && (node.outputs().size() > 3 || (node.optional_input(3) && node.optional_input(6))))
+    return true;
+  if (!own) return node.outputs().size() > 1 || !older_opset_rules().contains(node.op);
+  return std::any_of(node.attrs.begin(), node.attrs.end(), [&](const Attributes::Entry& entry) {
+    const auto& [name, value] = entry;
+    return newest->attributes.contains(name) && !own->attributes.contains(name) &&
+           !older_opsets_imply(node.op, name, value);
+  });
 }
 
 Model shape_for_target(Model model, const Options& options) {
@@ -77,6 +90,7 @@ Model shape_for_target(Model model, const Options& options) {
   if (!engine_has_operator(options.target, "Loop")) model = unroll_short_loops(model);
   if (options.target != Engine::kOnnxRuntime) model = remove_containers(model);
   if (!find_obstacles(model).list.empty()) return model;
+  drop_unobserved_zero_sums(model);
   if (options.optimize) model = optimise(std::move(model));
   constexpr int kFirstOpsetWithAttention = 23;
   if (options.optimize && opset >= kFirstOpsetWithAttention && options.target == Engine::kOnnxRuntime) {
@@ -85,9 +99,26 @@ Model shape_for_target(Model model, const Options& options) {
   return options.fp16 ? to_half_precision(model) : std::move(model);
 }
 
+[[noreturn]] void stop_at(std::vector<Obstacle> obstacles, const std::string& source_name) {
+  const std::string message = describe(source_name, obstacles);
+  throw ConversionError(message, std::move(obstacles));
+}
+
+void check_changed_sizes(const ChangedSizes& changes, Model& source, const std::string& source_name) {
+  if (changes.empty()) return;
+  const auto refused = changes.with_obstacles(source, [](const Model& model) {
+    Model lowered = lower(model, all_dialects());
+    return expand_lists(find_obstacles(lowered).list.empty() ? restructure_loops(std::move(lowered))
+                                                             : std::move(lowered));
+  });
+  if (refused) stop_at(find_obstacles(*refused).list, source_name);
+}
+
 LegalModel legalise_at_some_opset(const Model& model, const std::string& source_name, const Options& options) {
   const int preferred = preferred_opset(model, options);
+  Ints tried;
   for (int opset = preferred;;) {
+    tried.push_back(opset);
     Model legal = legalise(model, {.opset = opset, .may_rise = !options.opset, .engine = options.target});
     refuse_what_engine_lacks(legal, options.target);
     Obstacles obstacles = find_obstacles(legal);
@@ -97,9 +128,9 @@ LegalModel legalise_at_some_opset(const Model& model, const std::string& source_
       }
       return {std::move(legal), opset};
     }
-    if (options.opset || obstacles.needed_opset <= opset || obstacles.needed_opset > newest_opset_of(options.target)) {
-      const std::string message = describe(source_name, obstacles.list);
-      throw ConversionError(message, std::move(obstacles.list));
+    if (options.opset || obstacles.needed_opset == 0 || contains(tried, obstacles.needed_opset) ||
+        obstacles.needed_opset > newest_opset_of(options.target)) {
+      stop_at(std::move(obstacles.list), source_name);
     }
     opset = obstacles.needed_opset;
   }
@@ -110,12 +141,14 @@ LegalModel legalise_at_some_opset(const Model& model, const std::string& source_
 LegalModel transform(Model source, const std::string& source_name, const Options& options) {
   Steps steps;
   source.info.trace = options.trace;
+  const ChangedSizes changed_sizes(source, options.inputs);
   cut_to_named_ends(source, options);
   if (source.main().results().empty()) fail("it has no outputs");
   make_state_explicit(source);
   forward_invariants(source.main());
   remove_dead_code(source);
   keep_custom_operators(source, options, all_dialects());
+  check_changed_sizes(changed_sizes, source, source_name);
   steps.finished("structure", source);
 
   Model model = lower(source, all_dialects());

@@ -1,6 +1,7 @@
 #include "onnx/graph_reader.h"
 
 #include "ops/kept_nodes.h"
+#include "ops/schema.h"
 #include "support/limits.h"
 #include "support/wire.h"
 #include "tensorferry/tensorferry.h"
@@ -97,7 +98,7 @@ void adapt_loop_counters(Graph& body, const OriginPtr& origin) {
 // A loop may start from an optional and hand on a plain value, and the IR gives a carried value one type.
 Values carry_as_optionals(Node& loop, const Types& declared, Node* before) {
   Graph& body = loop.region(0);
-  const Attributes attrs = {{std::string(kOpset), kNewestOpset}};
+  const Attributes attrs = {{std::string(kOpset), kIrOpset}};
   const auto is_optional = [](const Type& type) { return type.kind == Type::Kind::kOptional; };
   Values outputs = loop.outputs();
   for (size_t i = 0; i + 2 < loop.inputs().size(); ++i) {
@@ -187,8 +188,8 @@ Opsets read_opsets(const std::vector<std::string_view>& imports) {
   for (const std::string_view entry : imports) {
     opsets[std::string(plain_domain(name_in(entry)))] = find_field(entry, 2).integer();
   }
-  if (const auto own = opsets.find(""); own != opsets.end() && (own->second < 1 || own->second > kNewestOpset)) {
-    fail("it has opset {}, and only those from 1 to {} are known", own->second, kNewestOpset);
+  if (const auto own = opsets.find(""); own != opsets.end() && (own->second < 1 || own->second > kIrOpset)) {
+    fail("it has opset {}, and only those from 1 to {} are known", own->second, kIrOpset);
   }
   return opsets;
 }
@@ -212,11 +213,8 @@ void GraphReader::read_main(std::string_view graph, const Main& main) {
       saved->second.set_name("");
       scope.values.erase(saved);
     }
-    const Type type = type_in(input);
+    const Type type = with_distinct_sizes(type_in(input));
     if (name.empty() || !type.is_defined()) fail("the input {} lacks a name or a type", quote(name));
-    for (const Dim& dim : type.shape.value_or(Dims())) {
-      if (!dim.is_unknown()) input_sizes_.insert(dim);
-    }
     scope.define(name, model_.add_input(std::string(name), type));
   }
   read_nodes(graph, graph_field::kNode, scope);
@@ -229,7 +227,7 @@ void GraphReader::read_main(std::string_view graph, const Main& main) {
 }
 
 Values GraphReader::inline_before(Node& call, std::string_view message, std::string_view function) {
-  const Opsets opsets = {{"", kNewestOpset}};
+  const Opsets opsets = {{"", kIrOpset}};
   const Scope scope{.graph = call.graph(), .before = &call, .opsets = &opsets};
   NodeMessage node(message, scope);
   if (call.origin) node.origin = call.origin;
@@ -456,6 +454,16 @@ Value GraphReader::read_constant(const NodeMessage& node) {
   return model_.constant(tensor());
 }
 
+// Exporters often give unrelated sizes one name, and no runtime holds a model to it.
+Type GraphReader::with_distinct_sizes(Type type) {
+  if (!type.shape) return type;
+  for (Dim& dim : *type.shape) {
+    const int64_t earlier = dim.as_atom() ? input_sizes_[dim]++ : 0;
+    if (earlier > 0) dim = Dim::named(fmt::format("{}{}{}", dim.as_atom()->name, kept::kEndOfLabel, earlier));
+  }
+  return type;
+}
+
 Type GraphReader::declared_type(std::string_view name, const Scope& scope) const {
   const auto declaration = scope.declarations.find(name);
   return declaration == scope.declarations.end() ? Type() : trusted_part(type_in(declaration->second));
@@ -466,7 +474,8 @@ Type GraphReader::trusted_part(Type type) const {
   if (type.item) type.item = std::make_shared<const Type>(trusted_part(*type.item));
   if (!type.shape) return type;
   for (Dim& dim : *type.shape) {
-    if (!trusts_sizes_ || !(dim.is_static() || input_sizes_.contains(dim))) dim = Dim::unknown();
+    const auto uses = input_sizes_.find(dim);
+    if (!trusts_sizes_ || !(dim.is_static() || (uses != input_sizes_.end() && uses->second == 1))) dim = Dim::unknown();
   }
   return type;
 }

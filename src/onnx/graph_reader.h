@@ -8,7 +8,6 @@
 
 #include <tuple>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "ir/model.h"
 #include "onnx/tensor_reader.h"
@@ -60,6 +59,7 @@ class GraphReader {
   Attributes read_attributes(const NodeMessage& node, const Scope& scope, std::vector<Graph*>& regions);
   Value read_constant(const NodeMessage& node);
   Type declared_type(std::string_view name, const Scope& scope) const;
+  Type with_distinct_sizes(Type type);
   Type trusted_part(Type type) const;
 
   Model& model_;
@@ -68,7 +68,8 @@ class GraphReader {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::string_view> functions_;
   /// A function is known by where its message starts.
   InlinedSize<const char*> inlined_;
-  std::unordered_set<Dim, DimHash> input_sizes_;
+  /// How often the inputs use each name of a size.
+  std::unordered_map<Dim, int64_t, DimHash> input_sizes_;
   bool trusts_sizes_ = true;
   int64_t nodes_read_ = 0;
 };

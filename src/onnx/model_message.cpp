@@ -71,7 +71,8 @@ class MessageBuilder {
   }
 
  private:
-  // Small constants stand in each graph that uses them, where shape inference finds their values.
+  // Small constants, and the sizes of a split, stand in each graph that uses them, where shape inference finds their
+  // values.
   using LocalConstants = std::unordered_map<Value, std::string, ValueHash>;
 
   static bool is_streamed(const Tensor& tensor) {
@@ -79,7 +80,10 @@ class MessageBuilder {
   }
 
   void add_initializer(const std::string& name, const Tensor& tensor, onnx::GraphProto& graph) {
-    if (is_streamed(tensor)) return message_.weights.push_back({name, tensor});
+    is_streamed(tensor) ? message_.weights.push_back({name, tensor}) : add_inline(name, tensor, graph);
+  }
+
+  static void add_inline(const std::string& name, const Tensor& tensor, onnx::GraphProto& graph) {
     onnx::TensorProto& initializer = *graph.add_initializer();
     initializer.set_name(name);
     to_proto(tensor, initializer);
@@ -89,7 +93,9 @@ class MessageBuilder {
     proto.set_name(name);
     const auto name_of_dim = [&](const Dim& dim) {
       const Atom* atom = dim.as_atom();
-      return name_dims && atom && atom->kind == Atom::Kind::kNamed ? atom->name : "";
+      return name_dims && atom && atom->kind == Atom::Kind::kNamed
+                 ? atom->name.substr(0, atom->name.find(kept::kEndOfLabel))
+                 : "";
     };
     if (type.is_defined()) to_proto(type, name_of_dim, *proto.mutable_type());
   }
@@ -143,7 +149,10 @@ class MessageBuilder {
       use_domain(entry.domain());
       const std::string stem = node->origin && !node->origin->name.empty() ? node->origin->name : entry.op_type();
       entry.set_name(node_names_.make(stem));
-      for (const Value input : node->inputs()) entry.add_input(operand_name(input, entry.name(), constants, proto));
+      for (const Value input : node->inputs()) {
+        const bool is_for_inference = node->op.starts_with("Split") && entry.input_size() == 1;
+        entry.add_input(operand_name(input, is_for_inference, entry.name(), constants, proto));
+      }
       for (const Value output : node->outputs()) entry.add_output(name_of(output, entry.name() + "_out"));
       write_regions(*node, entry);
       if (node->attrs.has(kept::kNode)) declare_outputs(*node, entry, proto);
@@ -182,15 +191,16 @@ class MessageBuilder {
     return name;
   }
 
-  std::string operand_name(Value value, const std::string& user, LocalConstants& constants, onnx::GraphProto& graph) {
+  std::string operand_name(Value value, bool is_for_inference, const std::string& user, LocalConstants& constants,
+                           onnx::GraphProto& graph) {
     if (!value) return "";
     if (!value.constant()) return names_[value.id()];
     const Tensor& tensor = *value.constant();
-    const bool shared = tensor.count() > kSmallTensor;
+    const bool shared = tensor.count() > kSmallTensor && !is_for_inference;
     std::string& name = shared ? names_[value.id()] : constants[value];
     if (name.empty()) {
       name = value_names_.make(value.name().empty() ? user + (shared ? "/weight" : "/constant") : value.name());
-      add_initializer(name, tensor, shared ? *message_.proto.mutable_graph() : graph);
+      shared ? add_initializer(name, tensor, *message_.proto.mutable_graph()) : add_inline(name, tensor, graph);
     }
     return name;
   }

@@ -2,14 +2,13 @@
 
 #include <limits>
 
+#include "onnx/normal_forms.h"
+#include "ops/exact.h"
 #include "ops/infer.h"
+#include "ops/schema.h"
 
 namespace tensorferry::onnx_input {
 namespace {
-
-// A change edits the call, or builds its results.
-using Built = std::optional<Values>;
-constexpr std::nullopt_t kEdited = std::nullopt;
 
 void set_operand(Call& call, size_t index, Value value) {
   call.inputs.resize(std::max(call.inputs.size(), index + 1));
@@ -158,7 +157,7 @@ Built asymmetric_resize(Builder& b, Call& call) {
   const auto resized = [&](Value x, Value by, std::string_view rounding) {
     const Attributes attrs = {
         {"coordinate_transformation_mode", "asymmetric"}, {"mode", mode}, {"nearest_mode", rounding}};
-    return by.uniform() == 1.0 ? x : b.op("Resize", {x, {}, by}, attrs);
+    return by.uniform() == 1.0 ? x : emit_raised(b, {"Resize", {x, {}, by}, attrs}, kIrOpset)[0];
   };
   if (call.op == "Upsample" || mode != "nearest") return Values{resized(call.input(0), scales, "floor")};
   return Values{resized(resized(call.input(0), b.min(scales, 1), "ceil"), b.max(scales, 1), "floor")};
@@ -175,6 +174,16 @@ Built affine_by_channel(Builder& b, Call& call) {
 
 Built float_mask(Builder& b, Call& call) {
   return call.outputs > 1 ? Built(Values{call.input(0), b.full_like(call.input(0), 1)}) : kEdited;
+}
+
+Built gemm_ranks(Builder& b, Call& call) {
+  if (call.input(0).type().is_defined()) call.inputs[0] = b.assume_rank(call.input(0), 2);
+  return kEdited;
+}
+
+Built fixed_hamming_weights(Builder&, Call& call) {
+  call.attrs.set("alpha", kOldHammingAlpha).set("beta", 1 - kOldHammingAlpha);
+  return kEdited;
 }
 
 // The next four were never in the standard, or only as experiments. ONNX Runtime runs them, and so models have them.
@@ -222,7 +231,8 @@ Built explicit_axis(Builder&, Call& call) {
 
 // ONNX's checker fails on the default of the first, and on int32 for the second.
 Built explicit_axes(Builder&, Call& call) {
-  call.attrs.set("axes", call.attrs.ints("axes", {0, 2, 3}));
+  const Ints axes = call.attrs.ints("axes", {0, 2, 3});
+  call.attrs.set("axes", axes.empty() ? axis_range(0, call.input(0).rank()) : axes);
   return kEdited;
 }
 
@@ -235,6 +245,21 @@ Built wide_bounds(Builder& b, Call& call) {
   for (size_t i = 1; i < call.inputs.size(); ++i) {
     if (call.inputs[i]) call.inputs[i] = b.cast(call.inputs[i], DType::kI64);
   }
+  return kEdited;
+}
+
+Built wide_indices(Builder& b, Call& call) {
+  if (call.input(1).type().is_defined()) call.inputs[1] = b.cast(call.input(1), DType::kI64);
+  return kEdited;
+}
+
+Built explicit_hamming_weights(Builder&, Call& call) {
+  call.attrs.set("alpha", call.attrs.real("alpha", 0.54F)).set("beta", call.attrs.real("beta", 0.46F));
+  return kEdited;
+}
+
+Built exact_on_integers(Builder&, Call& call) {
+  if (is_integer(call.input(0).dtype())) call.attrs = exact(call.attrs);
   return kEdited;
 }
 
@@ -291,6 +316,15 @@ constexpr Change kChanges[] = {
     {"DFT", 20, fourier_operand},
     {"GridSample", 20, grid_sample_mode},
     {"GroupNormalization", 21, affine_by_channel},
+    {"Gemm", 29, gemm_ranks},
+    {"HammingWindow", 29, fixed_hamming_weights},
+    {"Einsum", kEveryOpset, einsum_without_broadcasts},
+    {"GRU LSTM RNN", kEveryOpset, steps_first},
+    {"GatherND ScatterND", kEveryOpset, wide_indices},
+    {"Gemm", kEveryOpset, gemm_of_matrices},
+    {"HammingWindow", kEveryOpset, explicit_hamming_weights},
+    {"ReduceProd ReduceSum", kEveryOpset, exact_on_integers},
+    {"ScatterElements ScatterND", kEveryOpset, scatter_means_by_sums},
     {"CastLike", kEveryOpset, cast_like},
     {"Dropout", kEveryOpset, inference_dropout},
     {"Hardmax LogSoftmax Softmax", kEveryOpset, explicit_axis},
@@ -298,6 +332,7 @@ constexpr Change kChanges[] = {
     {"OptionalGetElement OptionalHasElement", kEveryOpset, plain_optional},
     {"Pad", kEveryOpset, wide_pad_axes},
     {"Resize", kEveryOpset, omit_empty_operands},
+    {"Resize", kEveryOpset, resize_to_one_size},
     {"SimplifiedLayerNormalization", kEveryOpset, simplified_layer_norm},
     {"Slice", kEveryOpset, wide_bounds},
     {"Transpose", kEveryOpset, explicit_permutation},

@@ -1,4 +1,4 @@
-// How the operators of earlier opsets are said at kNewestOpset.
+// How the operators of earlier opsets are said at kIrOpset.
 #pragma once
 
 #include "ops/builder.h"

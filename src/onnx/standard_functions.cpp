@@ -2,6 +2,7 @@
 #include "onnx/graph_reader.h"
 #include "onnx/reader.h"
 #include "ops/onnx_protos.h"
+#include "ops/schema.h"
 #include "ops/schema_registry.h"
 
 namespace tensorferry::onnx_input {
@@ -20,8 +21,7 @@ onnx::NodeProto call_message(const Node& node, const onnx::OpSchema& schema) {
 
 std::optional<onnx::FunctionProto> body_of(const Node& node, const onnx::NodeProto& call,
                                            const onnx::OpSchema& schema) {
-  if (const onnx::FunctionProto* fixed = schema.HasFunction() ? schema.GetFunction(kNewestOpset) : nullptr)
-    return *fixed;
+  if (const onnx::FunctionProto* fixed = schema.HasFunction() ? schema.GetFunction(kIrOpset) : nullptr) return *fixed;
   if (!schema.HasContextDependentFunction()) return std::nullopt;
   std::vector<onnx::TypeProto> types(node.inputs().size());
   for (size_t i = 0; i < types.size(); ++i) {
@@ -32,11 +32,11 @@ std::optional<onnx::FunctionProto> body_of(const Node& node, const onnx::NodePro
   }
   onnx::FunctionProto body;
   const onnx::FunctionBodyBuildContextImpl context(call, types);
-  return schema.BuildContextDependentFunction(context, body, kNewestOpset) ? std::optional(body) : std::nullopt;
+  return schema.BuildContextDependentFunction(context, body, kIrOpset) ? std::optional(body) : std::nullopt;
 }
 
 bool expand(Model& model, Node& node) {
-  const onnx::OpSchema* schema = schema_registry().GetSchema(node.op, kNewestOpset, "");
+  const onnx::OpSchema* schema = schema_registry().GetSchema(node.op, kIrOpset, "");
   if (!schema || !node.regions().empty()) return false;
   const onnx::NodeProto call = call_message(node, *schema);
   const auto body = body_of(node, call, *schema);

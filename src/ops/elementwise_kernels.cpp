@@ -32,6 +32,8 @@ Kernel<T> float_kernel(std::string_view op, bool fmod) {
   if (op == "Sqrt") return loop<T>([](T x, T) { return std::sqrt(x); });
   if (op == "Exp") return loop<T>([](T x, T) { return std::exp(x); });
   if (op == "Log") return loop<T>([](T x, T) { return std::log(x); });
+  if (op == "Expm1") return loop<T>([](T x, T) { return std::expm1(x); });
+  if (op == "Log1p") return loop<T>([](T x, T) { return std::log1p(x); });
   if (op == "Sin") return loop<T>([](T x, T) { return std::sin(x); });
   if (op == "Cos") return loop<T>([](T x, T) { return std::cos(x); });
   if (op == "Tanh") return loop<T>([](T x, T) { return std::tanh(x); });

@@ -3,32 +3,10 @@
 
 #include "ops/infer.h"
 #include "ops/schema.h"
+#include "ops/windows.h"
 
 namespace tensorferry {
 namespace {
-
-// The attributes that convolutions and pools share.
-struct WindowAttributes {
-  Ints strides, dilations, pads;
-  std::string auto_pad;
-
-  WindowAttributes(const Attributes& attrs, size_t spatial)
-      : strides(attrs.ints("strides", Ints(spatial, 1))),
-        dilations(attrs.ints("dilations", Ints(spatial, 1))),
-        pads(attrs.ints("pads", Ints(2 * spatial, 0))),
-        auto_pad(attrs.text("auto_pad", "NOTSET")) {
-    if (strides.size() != spatial || dilations.size() != spatial || pads.size() != 2 * spatial) {
-      refuse("its strides, dilations or pads do not fit {} spatial axes", spatial);
-    }
-    for (const int64_t step : concatenated(strides, dilations)) {
-      if (step < 1) refuse("it has a stride or dilation of {}", step);
-    }
-  }
-
-  bool same() const { return auto_pad.starts_with("SAME"); }
-  Dim padding(size_t i) const { return Dim(pads[i]) + pads[i + strides.size()]; }
-  Dim reach(size_t i, const Dim& kernel) const { return (kernel - 1) * dilations[i] + 1; }
-};
 
 Dims windowed_shape(const Call& call, const Dim& channels, const Dims& kernel) {
   const Value x = call.input(0);

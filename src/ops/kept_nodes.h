@@ -15,6 +15,9 @@ inline constexpr std::string_view kRegionIsListed = "core.region_is_listed";
 /// The key in ModelInfo::metadata of a serialised ModelProto with the source's descriptive fields.
 inline constexpr std::string_view kHeader = "core.header";
 
+/// In the name of a size, what follows this tells apart two sizes that the model labels alike, and is not written.
+inline constexpr char kEndOfLabel = '\0';
+
 /// The opset of a model that was read from ONNX.
 inline std::optional<int> source_opset(const Model& model) {
   const auto entry = model.info.domain_versions.find("");

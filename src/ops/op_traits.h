@@ -15,6 +15,12 @@ bool is_commutative(std::string_view op);
 bool is_reduction(std::string_view op);
 /// Changes the shape and keeps the order of the elements.
 bool is_reshaping(std::string_view op);
+/// Its result is made of elements of its first operand, at places that do not depend on their values.
+bool moves_elements(std::string_view op);
+/// The same for places that do: maxima and minima over axes or windows.
+bool picks_elements(std::string_view op);
+/// Sums products of its first two operands, of which one is usually weights.
+bool is_layer(std::string_view op);
 /// Two runs on the same inputs may differ.
 bool is_random(std::string_view op);
 /// Belongs to ONNX's default domain.

@@ -135,7 +135,7 @@ const Signature* find_signature(std::string_view op, int opset) {
 }
 
 Types infer_with_schema(const Call& call) {
-  const onnx::OpSchema* schema = find_schema(call.op, kNewestOpset);
+  const onnx::OpSchema* schema = find_schema(call.op, kIrOpset);
   if (!schema) refuse("ONNX has no operator {}", quote(call.op));
   CallContext context(call);
   try {
@@ -146,7 +146,7 @@ Types infer_with_schema(const Call& call) {
   }
   Types types = context.results();
   // Some operators leave the element type to their schema, and the shape unknown.
-  const Signature& signature = *find_signature(call.op, kNewestOpset);
+  const Signature& signature = *find_signature(call.op, kIrOpset);
   for (size_t output = 0; output < types.size(); ++output) {
     for (size_t i = 0; i < call.inputs.size() && !types[output].is_defined(); ++i) {
       if (call.inputs[i] && signature.input(i).variable == signature.output(output).variable) {

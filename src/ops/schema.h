@@ -9,6 +9,13 @@
 
 namespace tensorferry {
 
+/// The opset at which the IR's ONNX operators have their meaning, and the newest that is read. No runtime loads it yet,
+/// so it is above kNewestOpset, the newest that is written.
+inline constexpr int kIrOpset = 29;
+
+/// Before opset 29, HammingWindow weighed by this and by its difference to 1.
+inline constexpr double kOldHammingAlpha = 25.0 / 46;
+
 struct Signature {
   struct Parameter {
     /// Parameters with one variable have one type.

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ops/exact.h"
 #include "ops/infer.h"
 #include "ops/op_traits.h"
 #include "ops/rebuild.h"
@@ -128,7 +129,7 @@ Sunk reduction(const Sinking& s) {
   const auto axes = reduced_axes(s.call);
   if (!axes || axes->empty()) return std::nullopt;
   const bool keep = s.call.attrs.flag("keepdims", true);
-  const Value result = s.b.reduce(s.call.op, s.source, s.axes(*axes), keep);
+  const Value result = reduce_with_attributes(s.b, s.call.op, s.source, s.axes(*axes), keep, s.call.attrs);
   return keep ? s.restored({result}) : s.restored_without(result, *axes);
 }
 

@@ -14,6 +14,9 @@ struct Family {
   Type item;
   int writers = 0;
   bool is_only_stacked = true;
+  bool is_indexed = false;
+  /// Whether an item can be left unwritten.
+  bool has_blanks = false;
 
   bool has_one_shape() const { return item.shape && !any_unknown(*item.shape); }
   // Stacking demands items of one shape, so that need not be proven unless a second writer may replace them.
@@ -59,6 +62,10 @@ class Families {
 
   void describe(const Node& node) {
     if (node.op == lists::kGet || node.op == lists::kConcat) families_[root(node.input(0))].is_only_stacked = false;
+    if (node.op == lists::kGet) families_[root(node.input(0))].is_indexed = true;
+    if ((node.op == lists::kNew && node.input(0).uniform() != 0.0) || node.op == lists::kResize ||
+        (node.op == lists::kSet && node.attrs.flag("grows")))
+      families_[root(node.output())].has_blanks = true;
     if (node.op == lists::kSet || node.op == lists::kPush) ++families_[root(node.input(0))].writers;
     for (const Value output : node.outputs()) {
       if (output.type().kind != Type::Kind::kSequence || output.type().vacant || !output.type().is_defined()) continue;
@@ -147,27 +154,38 @@ class TensorForm {
   const Family& family_;
 };
 
-// A list as ONNX's sequence. An item that was never written has 0 for each unsettled size.
+// A list as ONNX's sequence. An item that was never written has 0 for each unsettled size. Where such a blank may be
+// read, it must differ from an empty item that was written: then items get a first axis, of 0 if blank and else of 1.
 class SequenceForm {
  public:
-  SequenceForm(Builder& b, const Family& family) : b_(b), family_(family) {}
+  SequenceForm(Builder& b, const Family& family)
+      : b_(b),
+        family_(family),
+        marks_blanks_(family.is_indexed && family.has_blanks && family.item.shape &&
+                      !static_values(*family.item.shape)) {}
 
   Value expand(const Call& call) {
     const Value list = call.input(0);
     if (call.op == lists::kNew && list.uniform() == 0.0)
       return b_.op("SequenceEmpty", {}, {{"dtype", family_.item.dtype}});
-    if (call.op == lists::kNew) return unstacked(blank_items(b_, call, family_, 0));
-    if (call.op == lists::kFromTensor) return unstacked(list);
+    if (call.op == lists::kNew) return unstacked(as_blanks(blank_items(b_, call, family_, 0), 1));
+    if (call.op == lists::kFromTensor) return unstacked(as_written(list, 1));
     if (call.op == lists::kLength) return length(list);
-    if (call.op == lists::kGet) return item_at(list, call.input(1));
-    if (call.op == lists::kPush) return typed(b_.op("SequenceInsert", {list, call.input(1)}));
+    if (call.op == lists::kGet)
+      return marks_blanks_ ? item_or_zeros(list, call.input(1)) : item_at(list, call.input(1));
+    if (call.op == lists::kPush) return typed(b_.op("SequenceInsert", {list, as_written(call.input(1), 0)}));
     if (call.op == lists::kResize) return lengthened(shortened(list, call.input(1)), call.input(1));
     if (call.op == lists::kSet) {
       const Value index = call.input(1);
       const Value long_enough = call.attrs.flag("grows") ? lengthened(list, b_.add(index, 1)) : list;
-      return typed(b_.op("SequenceInsert", {b_.op("SequenceErase", {long_enough, index}), call.input(2), index}));
+      return typed(
+          b_.op("SequenceInsert", {b_.op("SequenceErase", {long_enough, index}), as_written(call.input(2), 0), index}));
     }
-    return joined(list, call.op == lists::kStack);
+    if (!marks_blanks_) return joined(list, call.op == lists::kStack);
+    Family unmarked = family_;
+    unmarked.has_blanks = false;
+    const SequenceForm plain(b_, unmarked);
+    return plain.joined(without_marks(list, plain), call.op == lists::kStack);
   }
 
  private:
@@ -176,8 +194,47 @@ class SequenceForm {
     return forget_dims(family_.item, [](const Dim& dim) { return dim.is_static(); });
   }
 
+  Type stored_type() const {
+    const Type item = item_type();
+    return marks_blanks_ ? Type::tensor(item.dtype, concatenated({Dim::unknown()}, *item.shape)) : item;
+  }
+
+  Value as_written(Value x, int64_t axis) const { return marks_blanks_ ? b_.unsqueeze(x, {axis}) : x; }
+  Value as_blanks(Value x, int64_t axis) const {
+    return marks_blanks_ ? b_.slice_axis(as_written(x, axis), axis, 0, 0) : x;
+  }
+
+  Value unmarked_or(Value stored, const std::function<Value()>& blank) const {
+    const Values item = b_.if_else(
+        b_.greater(b_.dim(stored.dim(0)), 0), [&] { return Values{b_.gather(stored, 0)}; },
+        [&] { return Values{blank()}; });
+    return b_.assume(item[0], *item_type().shape);
+  }
+
+  // Where a blank is read, TensorFlow demands that the written items have one shape.
+  Value item_or_zeros(Value list, Value index) const {
+    return unmarked_or(item_at(list, index), [&] {
+      return b_.fill(b_.slice_axis(largest_shape(list), 0, 1, INT64_MAX), b_.scalar(0, family_.item.dtype));
+    });
+  }
+
+  Value without_marks(Value list, const SequenceForm& plain) const {
+    const Value empty = plain.typed(b_.op("SequenceEmpty", {}, {{"dtype", family_.item.dtype}}));
+    return b_.loop(length(list), {}, {empty}, [&](Value i, const Values& carried) {
+      const Value item = unmarked_or(item_at(list, i), [&] { return b_.full(blank_dims(), 0, family_.item.dtype); });
+      return LoopStep{{}, {plain.typed(b_.op("SequenceInsert", {carried[0], item}))}};
+    })[0];
+  }
+
+  Value largest_shape(Value list) const {
+    const Value zeros = b_.ints(Ints(stored_type().shape->size(), 0));
+    return b_.loop(length(list), {}, {zeros}, [&](Value i, const Values& carried) {
+      return LoopStep{{}, {b_.max(carried[0], b_.shape_of(item_at(list, i)))}};
+    })[0];
+  }
+
   Value typed(Value sequence) const {
-    sequence.set_type(Type::holding(Type::Kind::kSequence, item_type()));
+    sequence.set_type(Type::holding(Type::Kind::kSequence, stored_type()));
     return sequence;
   }
 
@@ -186,7 +243,7 @@ class SequenceForm {
 
   Value item_at(Value list, Value index) const {
     const Value item = b_.op("SequenceAt", {list, index});
-    return item_type().shape ? b_.assume(item, *item_type().shape) : item;
+    return stored_type().shape ? b_.assume(item, *stored_type().shape) : item;
   }
 
   Dims blank_dims() const {
@@ -203,7 +260,8 @@ class SequenceForm {
 
   Value lengthened(Value list, Value wanted) const {
     return b_.loop(b_.sub(wanted, length(list)), {}, {typed(list)}, [&](Value, const Values& carried) {
-      return LoopStep{{}, {typed(b_.op("SequenceInsert", {carried[0], b_.full(blank_dims(), 0, family_.item.dtype)}))}};
+      const Value blank = as_blanks(b_.full(blank_dims(), 0, family_.item.dtype), 0);
+      return LoopStep{{}, {typed(b_.op("SequenceInsert", {carried[0], blank}))}};
     })[0];
   }
 
@@ -226,10 +284,7 @@ class SequenceForm {
 
   // Stacks the items after padding the blank ones to the size of the written ones.
   Value with_blanks_filled(Value list) const {
-    const Value zeros = b_.ints(Ints(family_.item.shape->size(), 0));
-    const Value largest = b_.loop(length(list), {}, {zeros}, [&](Value i, const Values& carried) {
-      return LoopStep{{}, {b_.max(carried[0], b_.shape_of(item_at(list, i)))}};
-    })[0];
+    const Value largest = largest_shape(list);
     return b_.loop(length(list), {}, {}, [&](Value i, const Values&) {
       const Value item = item_at(list, i);
       const Values filled = b_.if_else(
@@ -241,6 +296,7 @@ class SequenceForm {
 
   Builder& b_;
   const Family& family_;
+  bool marks_blanks_;
 };
 
 }  // namespace

@@ -147,8 +147,11 @@ class Module::Importer {
 
   void import(const Operation& op, const Place& place) {
     // Checks of shapes, and effects such as printing, yield no value.
-    if (op.results.empty()) return;
     const std::string name = plain_name(op);
+    if (op.results.empty() && name == "custom_call")
+      place.graph().model().note(
+          "the model's assertions and effects are dropped, so inputs that JAX would reject give no error");
+    if (op.results.empty()) return;
     if (passes_operands_on(name)) return bind(op.results, values_of(op.operands));
     const OriginPtr origin = origin_of(op, name, place);
     try {

@@ -10,26 +10,24 @@ struct Limit {
 };
 
 constexpr Limit kLimits[] = {
-    {"ArgMax ArgMin Max Min NthElement TopK TopKV2 MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax",
-     "Where NaN ranks is left to the runtime."},
+    {"MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax NthElement TopK TopKV2",
+     "Where NaN ranks depends on the kernel, as in TensorFlow."},
     {"AsString",
      "Integers, bool, and floats of up to 32 bits with up to 12 decimals (opset 20). No width or exponent."},
-    {"AvgPool AvgPool3D Conv Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
-     "No float64."},
     {"Bitcast", "No bool or complex. Below opset 26 a NaN loses its sign and payload."},
     {"CTCLoss", "The loss without its gradient, and the default treatment of repeated labels."},
     {"Cast",
      "No `Truncate` between floats. A float outside the range of an integer type gives what the runtime gives."},
     {"CheckNumerics CheckNumericsV2 Assert EnsureShape", "The check is dropped, with a note."},
-    {"Conv2D", "No float64. A grouped convolution needs its number of channels known."},
+    {"Conv2D", "A grouped convolution needs its number of channels known."},
     {"Conv3D",
-     "No float64. `SAME` follows its definition, from which TensorFlow's CPU kernel departs where a stride exceeds the "
+     "`SAME` follows its definition, from which TensorFlow's CPU kernel departs where a stride exceeds the "
      "kernel by 2 or more."},
-    {"DepthwiseConv2dNative", "No float64. The number of channels must be known."},
+    {"DepthwiseConv2dNative", "The number of channels must be known."},
     {"Einsum", "The result may not repeat a label."},
     {"Erfc", "In bfloat16 it is 1 - erf, so results below 1e-7 become 0."},
     {"FusedPadConv2D FusedResizeAndPadConv2D",
-     "No float64, and no `SAME` with a stride beyond the kernel. Follows the unfused operators, from which TensorFlow "
+     "No `SAME` with a stride beyond the kernel. Follows the unfused operators, from which TensorFlow "
      "departs after the first image."},
     {"GatherNd ScatterNd TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate",
      "No `bad_indices_policy` of `IGNORE`."},

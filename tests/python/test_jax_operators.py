@@ -265,12 +265,12 @@ def test_sorting(folder, dtype):
 @converts("custom_call.ApproxTopK")
 def test_common_forms_become_plain_operators(folder):
     def function(x, table, i):
-        pooled = lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME")
+        pooled = lax.reduce_window(x @ numbers((4, 4)), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME")
         ranked = jnp.sort(x), lax.top_k(x, 2), lax.approx_min_k(table, 2, 0)
         return pooled, ranked, x @ table, table.at[i].get(mode="clip"), i.argmax(), x.cumsum(1)
 
     ops = check_export(folder, function, (numbers((2, 5, 5, 4)), numbers((4, 3)), np.int32([3, 0, 9]))).ops
-    assert [ops[name] for name in ("MaxPool", "TopK", "MatMul", "ArgMax", "CumSum", "Loop")] == [1, 3, 1, 1, 1, 0]
+    assert [ops[name] for name in ("MaxPool", "TopK", "MatMul", "ArgMax", "CumSum", "Loop")] == [1, 3, 2, 1, 1, 0]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

@@ -182,11 +182,10 @@ def test_cutting_and_reshaping(tmp_path):
     assert convert(path, "--inputs", "a", "--outputs", "b").ops == {"Exp": 1}
 
 
-def test_what_onnx_runtime_cannot_run_is_kept(tmp_path):
-    model = parse("g (double[1,1,4] x, double[1,1,2] w) => (double[1,1,3] y) { y = Conv(x, w) }")
-    done = tensorferry("convert", save(model, tmp_path), "-o", tmp_path / "out.onnx")
-    assert done.returncode == 0
-    assert "Conv is kept" in done.stdout + done.stderr
+def test_what_onnx_runtime_cannot_run_is_kept_for_another_target(tmp_path):
+    model = parse("g (double[1,4,2,2] x) => (double[1,4,2,2] y) { y = LRN<size=3>(x) }")
+    assert tensorferry("convert", save(model, tmp_path), "-o", tmp_path / "out.onnx", "--target", "tvm").returncode == 0
+    assert [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node] == ["LRN"]
 
 
 @pytest.mark.parametrize(
@@ -264,9 +263,6 @@ def test_a_later_opset_cannot_take_a_kernel_away(tmp_path):
     check(tmp_path, parse(text), normal(1, 2, 3, 3), flags=["--opset", 21])
     with pytest.raises(Refused, match="GlobalLpPool only up to opset 21"):
         convert(tmp_path / "model.onnx", "--opset", 22)
-    assert (
-        "GlobalLpPool is kept" in tensorferry("convert", save(parse(text, 22), tmp_path), "-o", tmp_path / "m").stderr
-    )
 
 
 @pytest.mark.parametrize("opset", [23, 24, 25])

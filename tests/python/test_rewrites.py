@@ -140,6 +140,8 @@ CASES = [
     case("sigmoid", TOKENS, lambda x: 1 / (1 + tf.exp(-1.702 * x)), Sigmoid=1, Neg=0),
     case("log_of_sigmoid", TOKENS, lambda x: tf.math.log(1 / (1 + tf.exp(4 * x))), Sigmoid=0),
     case("other_hard_sigmoid", TOKENS, lambda x: nn.relu6(x + 3) / 5, HardSigmoid=0),
+    case("hard_swish_without_a_ceiling", TOKENS, lambda x: x * tf.clip_by_value(x + 3, 0, np.inf) / 6, HardSwish=0),
+    case("ramp_far_from_zero", TOKENS + np.float32(1e6), lambda x: nn.relu6(x - 1e6) / 6, HardSigmoid=0),
     case("undone_scale", TOKENS, lambda x: tf.sin(x * (1 / 255) * 255), Mul=0),
     case("nearly_undone_scale", TOKENS, lambda x: tf.atanh(-(tf.sign(x) * -0.999999)), Mul=1),
     case("clip", TOKENS, lambda x: tf.minimum(tf.maximum(x, -1.0), 2.0), Clip=1),

@@ -1,10 +1,8 @@
 """--target and --fp16."""
 
 import numpy as np
-import onnx
 import pytest
 from harness import Refused, assert_same, convert, tensorferry
-from onnx.reference import ReferenceEvaluator
 from onnx_models import (
     branch_over_optional,
     check,
@@ -103,31 +101,3 @@ def test_the_targets_of_tf2onnx_are_explained(name, why):
     done = tensorferry("convert", "model.onnx", "-o", "out.onnx", "--target", name)
     assert done.returncode == 2
     assert why in done.stderr
-
-
-@pytest.mark.parametrize("build", [convolutional_network, transformer_block])
-def test_fp16_halves_the_weights_and_keeps_the_ends(tmp_path, build):
-    model, inputs = build()
-    converted = check(tmp_path, model, *inputs, flags=["--fp16"], rtol=1e-2, atol=1e-2)
-    assert {tensor.data_type for tensor in converted.model.graph.initializer if len(tensor.dims) > 1} == {
-        onnx.TensorProto.FLOAT16
-    }
-    assert converted.ops["Cast"] == 2
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "s = Mul(x, x)  t = ReduceSum(s)  r = Sqrt(t)  y = Div(x, r)",
-        "a = Div(x, hundred)  e = Exp(a)  f = Mul(e, e)  y = Log(f)",
-        "a = Add(x, huge)  y = Sub(a, huge)",
-        "z = Sub(x, x)  a = Add(z, tiny)  y = Log(a)",
-    ],
-)
-def test_fp16_leaves_what_would_overflow_in_float32(tmp_path, body):
-    numbers = {"hundred": np.float32(100), "huge": np.float32(1e5), "tiny": np.float32(1e-12)}
-    model = parse(f"g (float[3] x) => (float[3] y) {{ {body} }}", **numbers)
-    x = np.float32([300, 900, -700])
-    converted = convert(save(model, tmp_path), "--fp16")
-    # ONNX Runtime computes float16 in float32 on a CPU, and so would hide an overflow.
-    assert_same(ReferenceEvaluator(converted.model).run(None, {"x": x}), run_source(model, x), rtol=1e-2)

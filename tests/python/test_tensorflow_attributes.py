@@ -3,6 +3,8 @@
 import json
 import re
 import runpy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -48,7 +50,10 @@ IGNORED = {
 
 def test_the_table_of_operators_is_that_of_the_installed_tensorflow():
     ours = [line for line in GENERATOR["TARGET"].read_text().splitlines() if not line.startswith("//")]
-    assert ours == GENERATOR["entries"](), "run scripts/generate_tensorflow_op_defs.py"
+    # In a process of its own, since TFLite's converter adds operators to the registry.
+    script = f"import runpy; print(*runpy.run_path({GENERATOR['__file__']!r})['entries'](), sep='\\n')"
+    theirs = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert ours == theirs.splitlines(), "run scripts/generate_tensorflow_op_defs.py"
 
 
 class Code:

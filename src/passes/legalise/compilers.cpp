@@ -147,6 +147,11 @@ std::optional<Refusal> obstacle_in(const Node& node, Engine engine) {
   const auto lacks = [&](std::string_view what, std::string_view advice = {}) {
     return Refusal(fmt::format("{} cannot take {}", engine == kTvm ? "TVM" : "TensorRT", what), std::string(advice));
   };
+  if (engine == Engine::kOnnxRuntime) {
+    const bool is_lacking = node.op.starts_with("ai.onnx.preview") || !engine_has_operator(engine, node.op);
+    return is_lacking ? std::optional(Refusal(fmt::format("ONNX Runtime has no kernel for {}", node.op)))
+                      : std::nullopt;
+  }
   if (has_value(node, [](const Type& type) { return !type.is_tensor(); })) {
     return lacks("an optional, sequence or map that exists at run time");
   }
@@ -172,11 +177,14 @@ int newest_opset_of(Engine engine) { return engine == kTensorRt ? 20 : kNewestOp
 bool engine_has_operator(Engine engine, std::string_view op) {
   static const auto not_in_tensorrt = lacking_with(kLackingInTensorRt);
   static const auto not_in_tvm = lacking_with(kLackingInTvm);
-  return engine == Engine::kOnnxRuntime || !(engine == kTvm ? not_in_tvm : not_in_tensorrt).contains(op);
+  // ONNX Runtime lacks these, or a kernel that their bodies need, or their epsilon.
+  constexpr std::string_view kLackingInOnnxRuntime[] = {"Bernoulli", "ImageDecoder", "MeanVarianceNormalization",
+                                                        "SwiGLU"};
+  if (engine == Engine::kOnnxRuntime) return !contains(kLackingInOnnxRuntime, op);
+  return !(engine == kTvm ? not_in_tvm : not_in_tensorrt).contains(op);
 }
 
 void refuse_what_engine_lacks(Model& legal, Engine engine) {
-  if (engine == Engine::kOnnxRuntime) return;
   walk(legal.main(), [&](Node& node) {
     if (node.op == kRefusedOp || node.op == kBlockedOp) return;
     if (engine == kTensorRt && has_value(node, [](const Type& type) { return type.dtype == DType::kF64; })) {

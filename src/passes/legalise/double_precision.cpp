@@ -12,11 +12,7 @@ Legalised on_float64(Builder& b, const Call& call, const Type& result, const Tar
   return result.dtype == DType::kF64 ? Legalised(Values{Function(b, call.input(0), call.attrs)}) : std::nullopt;
 }
 
-// The second term puts back what rounding 1 + x lost.
-Value log_one_plus(Builder& b, Value x) {
-  const Value sum = b.add(x, 1);
-  return b.add(b.log(sum), b.where(b.less(b.abs(x), 0.5), b.div(b.sub(x, b.sub(sum, 1)), sum), 0));
-}
+Value log_one_plus(Builder& b, Value x) { return b.op("Log1p", {x}); }
 
 // For x of 0 or less.
 Value exp_minus_one(Builder& b, Value x) { return b.mul(b.op("Tanh", {b.mul(x, 0.5)}), b.add(b.exp(x), 1)); }

@@ -5,7 +5,7 @@
 #include "ops/kept_nodes.h"
 #include "ops/rebuild.h"
 #include "ops/schema.h"
-#include "passes/legalise/empty_means.h"
+#include "passes/legalise/corners.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -35,9 +35,10 @@ Call respell_or_advise(const Call& call, const Types& results, const Target& tar
 Legalised legalise_call(Builder& b, const Call& call, const Types& results, const Target& target) {
   const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
   if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
-  for (const LegaliseRules* rules : {&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(),
-                                     &missing_kernel_rules(), &double_precision_rules(), &runtime_fault_rules(),
-                                     &quantization_rules(), &random_number_rules(), &scatter_rules()}) {
+  for (const LegaliseRules* rules :
+       {&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(), &missing_kernel_rules(),
+        &double_precision_rules(), &runtime_fault_rules(), &quantization_rules(), &random_number_rules(),
+        &scatter_rules(), &window_rules()}) {
     for (auto [rule, end] = rules->equal_range(call.op); rule != end; ++rule) {
       if (auto replacement = rule->second(b, call, results[0], target)) return replacement;
     }
@@ -47,16 +48,14 @@ Legalised legalise_call(Builder& b, const Call& call, const Types& results, cons
   return std::nullopt;
 }
 
-// An ONNX model may be meant for another runtime, so what it came with stays as long as it is valid. But a change of
-// opset must not take away a kernel that it had.
+// A compiler may have the kernel that ONNX Runtime lacks, so for one, what an ONNX model came with stays if it is
+// valid.
 Legalised legalise_or_keep(Builder& b, const Call& call, const Types& results, const Target& target) {
   try {
     return legalise_call(b, call, results, target);
-  } catch (const Refusal& refusal) {
-    if (!kept::source_opset(b.model()) || !fits(call, results, target.opset)) throw;
-    const auto* too_new = dynamic_cast<const TooNew*>(&refusal);
-    if (too_new && kept::source_opset(b.model()) < too_new->opset()) throw;
-    b.model().note(fmt::format("{} is kept, though ONNX Runtime may not run it: {}", call.op, refusal.what()));
+  } catch (const Refusal&) {
+    if (target.engine == Engine::kOnnxRuntime || !kept::source_opset(b.model()) || !fits(call, results, target.opset))
+      throw;
     return std::nullopt;
   }
 }
@@ -117,7 +116,7 @@ void refuse_complex_results(Model& model) {
 }
 
 void respell_in_place(Node& node, const Target& target) {
-  if (!find_signature(node.op, kNewestOpset) || node.attrs.has(kept::kNode)) return;
+  if (!find_signature(node.op, kIrOpset) || node.attrs.has(kept::kNode)) return;
   const auto blocked = [](Value output) { return output.is_blocked(); };
   if (std::any_of(node.outputs().begin(), node.outputs().end(), blocked)) return;
   try {
@@ -139,7 +138,7 @@ void respell_in_place(Node& node, const Target& target) {
 }  // namespace
 
 Model legalise(const Model& model, const Target& target) {
-  const EmptyMeans empty_means(model);
+  Corners corners(model, target);
   Model legal = rebuild(model, [&](Rebuilder& rebuilder, const Node& node, const Values& inputs) -> Legalised {
     Builder& b = rebuilder.builder();
     if (!b.interceptor) {
@@ -147,8 +146,7 @@ Model legalise(const Model& model, const Target& target) {
         return legalise_or_keep(b, call, results, target);
       };
     }
-    if (!empty_means.may_occur_in(node)) return std::nullopt;
-    return Values{EmptyMeans::guard(b, rebuilder.copy(node, inputs)[0], inputs[0])};
+    return corners.guard(b, node, inputs);
   });
   refuse_complex_results(legal);
   spell_large_splats(legal, target);

@@ -29,12 +29,7 @@ class TooNew : public Refusal {
  public:
   TooNew(std::string_view op, int opset)
       : Refusal(fmt::format("ONNX Runtime runs {} only up to opset {}", op, opset - 1),
-                fmt::format("pass --opset {}", opset - 1)),
-        opset_(opset) {}
-  int opset() const { return opset_; }
-
- private:
-  int opset_;
+                fmt::format("pass --opset {}", opset - 1), opset - 1) {}
 };
 
 /// Whether an optional operand is given, and known only at run time.
@@ -52,11 +47,18 @@ const LegaliseRules& runtime_fault_rules();
 const LegaliseRules& quantization_rules();
 const LegaliseRules& random_number_rules();
 const LegaliseRules& scatter_rules();
+const LegaliseRules& window_rules();
+
+/// For a reduction whose axes vary: a branch for each axis, which applies `reduce` to it or not. The axes are kept.
+Value along_named_axes(Builder& b, const Call& reduction, const std::function<Value(Value, int64_t axis)>& reduce);
 
 /// Whether both the schema and ONNX Runtime take the operator's main element type.
 bool has_kernel(std::string_view op, DType dtype, const Target& target);
 /// Computes in a wider type where that is exact.
 Legalised widen_to_kernel(Builder& b, const Call& call, const Types& results, const Target& target);
+
+/// Whether the versions of an operator from before an attribute mean what this value of it says.
+bool older_opsets_imply(std::string_view op, std::string_view attribute, const Attribute& value);
 
 /// Turns constant operands into attributes where the opset has them so, and drops attributes that it lacks if they
 /// have their default. Refuses a call that the opset's schema does not take.

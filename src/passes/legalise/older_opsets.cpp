@@ -64,17 +64,19 @@ Value reshape_with_zeros(Builder& b, const Call& call, const Type& result) {
   return b.op("Reshape", {spread, shape});
 }
 
-Value pad_some_axes(Builder& b, const Call& call, const Type&) {
-  if (!call.optional_input(3)) return {};
+// ONNX Runtime's optimiser moves a Transpose through a Pad without looking at its axes, so no opset gets constant ones.
+Legalised pad_some_axes(Builder& b, const Call& call, const Type&, const Target& target) {
+  if (!call.optional_input(3)) return std::nullopt;
   const Value x = call.input(0);
   const auto axes = call.input(3).constant_ints();
+  if (target.opset >= 18 && (!axes || !x.has_rank())) return std::nullopt;
   if (!axes) refuse_below_opset(18);
   const Dims given = b.integers(call.input(1));
   Dims pads(2 * x.rank(), 0);
   for (size_t i = 0; i < given.size(); ++i) {
     pads[normalize_axis((*axes)[i % axes->size()], x.rank()) + (i < axes->size() ? 0 : x.rank())] = given[i];
   }
-  return b.op("Pad", {x, b.dims(pads), call.optional_input(2)}, call.attrs);
+  return Values{b.op("Pad", {x, b.dims(pads), call.optional_input(2)}, call.attrs)};
 }
 
 Value triangle(Builder& b, const Call& call, const Type&) {
@@ -103,6 +105,27 @@ Value gelu(Builder& b, const Call& call, const Type&) {
   return b.mul(b.mul(x, b.add(odd, 1)), 0.5);
 }
 
+Value in_32_bits_or_more(Builder& b, Value x) { return bit_width(x.dtype()) < 32 ? b.cast(x, DType::kF32) : x; }
+
+// The second term puts back what rounding 1 + x lost.
+Value log_of_one_plus(Builder& b, const Call& call, const Type& result) {
+  const Value x = in_32_bits_or_more(b, call.input(0));
+  const Value sum = b.add(x, 1);
+  const Value lost = b.div(b.sub(x, b.sub(sum, 1)), sum);
+  const Value correction = b.where(b.less(b.abs(x), 0.5), lost, 0);
+  return b.cast(b.add(b.log(sum), correction), result.dtype);
+}
+
+// Near 0, exp(x) - 1 cancels, and tanh(x / 2) * (exp(x) + 1) does not.
+Value exp_less_one(Builder& b, const Call& call, const Type& result) {
+  const Value x = in_32_bits_or_more(b, call.input(0));
+  const Value power = b.exp(x);
+  const Value half_tanh = b.op("Tanh", {b.mul(x, 0.5)});
+  const Value near_zero = b.mul(half_tanh, b.add(power, 1));
+  const Value far = b.sub(power, 1);
+  return b.cast(b.where(b.greater(b.abs(x), 0.5), far, near_zero), result.dtype);
+}
+
 Value hard_swish(Builder& b, const Call& call, const Type&) {
   return b.mul(call.input(0), b.op("HardSigmoid", {call.input(0)}, {{"alpha", 1.0 / 6}, {"beta", 0.5}}));
 }
@@ -123,7 +146,7 @@ Value normalization(Builder& b, const Call& call, const Type& result) {
   Value x = call.input(0);
   const int64_t axis = call.attrs.integer("axis", -1);
   const Ints axes = axis < 0 ? axis_range(axis, 0) : axis_range(axis, x.rank());
-  if (bit_width(x.dtype()) < 32) x = b.cast(x, DType::kF32);
+  x = in_32_bits_or_more(b, x);
   if (call.op == "LayerNormalization") x = b.sub(x, b.reduce("ReduceMean", x, axes, true));
   const Value variance = b.reduce("ReduceMean", b.pow(x, 2), axes, true);
   const Value normal = b.div(x, b.sqrt(b.add(variance, call.attrs.real("epsilon", 1e-5))));
@@ -164,16 +187,18 @@ Legalised split_sizes(Builder& b, const Call& call, const Type&, const Target& t
 const LegaliseRules& older_opset_rules() {
   static const LegaliseRules rules = {
       {"BitCast", before<26, bit_cast>},
+      {"Expm1", before<29, exp_less_one>},
       {"Gelu", before<20, gelu>},
       {"GreaterOrEqual", before<12, compare_or_equal>},
       {"HardSwish", before<14, hard_swish>},
       {"Hardmax", before<13, softmax_family>},
       {"LayerNormalization", before<17, normalization>},
       {"LessOrEqual", before<12, compare_or_equal>},
+      {"Log1p", before<29, log_of_one_plus>},
       {"LogSoftmax", before<13, softmax_family>},
       {"Mish", before<18, mish>},
       {"Mod", before<28, float_modulo>},
-      {"Pad", before<18, pad_some_axes>},
+      {"Pad", pad_some_axes},
       {"Pow", before<12, power>},
       {"RMSNormalization", before<23, normalization>},
       {"Reshape", before<14, reshape_with_zeros>},

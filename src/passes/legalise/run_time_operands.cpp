@@ -33,19 +33,19 @@ Legalised squeeze(Builder& b, const Call& call, const Type& result, const Target
   return Values{without_axes(b, x, is_named(b, call.input(1), x.rank()), result)};
 }
 
-// A branch for each axis, which reduces it or not.
+Value is_reduced(Builder& b, const Call& reduction) {
+  const Value axes = reduction.input(1);
+  const Value named = is_named(b, axes, reduction.input(0).rank());
+  return reduction.attrs.flag("noop_with_empty_axes") ? named : b.logical_or(named, b.equal(b.op("Size", {axes}), 0));
+}
+
 Legalised reduce(Builder& b, const Call& call, const Type& result, const Target& target) {
-  Value x = call.input(0);
-  const Value axes = call.optional_input(1);
-  if (target.opset >= (call.op == "ReduceSum" ? 13 : 18) || !varies(axes) || !x.has_rank()) return std::nullopt;
-  Value reduced = is_named(b, axes, x.rank());
-  if (!call.attrs.flag("noop_with_empty_axes")) reduced = b.logical_or(reduced, b.equal(b.op("Size", {axes}), 0));
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    x = b.if_else(
-        b.gather(reduced, axis), [&] { return Values{b.reduce(call.op, x, {axis}, true)}; },
-        [&] { return Values{x}; })[0];
-  }
-  return Values{call.attrs.flag("keepdims", true) ? x : without_axes(b, x, reduced, result)};
+  if (target.opset >= (call.op == "ReduceSum" ? 13 : 18) || !varies(call.optional_input(1)) ||
+      !call.input(0).has_rank())
+    return std::nullopt;
+  const Value x =
+      along_named_axes(b, call, [&](Value part, int64_t axis) { return b.reduce(call.op, part, {axis}, true); });
+  return Values{call.attrs.flag("keepdims", true) ? x : without_axes(b, x, is_reduced(b, call), result)};
 }
 
 Legalised cumulative_product(Builder& b, const Call& call, const Type& result, const Target& target) {
@@ -96,11 +96,22 @@ Legalised equal_strings(Builder& b, const Call& call, const Type&, const Target&
 
 }  // namespace
 
+Value along_named_axes(Builder& b, const Call& reduction, const std::function<Value(Value, int64_t)>& reduce) {
+  const Value reduced = is_reduced(b, reduction);
+  Value x = reduction.input(0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    x = b.if_else(
+        b.gather(reduced, axis), [&] { return Values{reduce(x, axis)}; }, [&] { return Values{x}; })[0];
+  }
+  return x;
+}
+
 const LegaliseRules& run_time_operand_rules() {
   static const LegaliseRules rules = {
       {"CumProd", cumulative_product},
       {"DFT", fourier},
       {"Equal", equal_strings},
+      {"ReduceL1", reduce},
       {"ReduceMax", reduce},
       {"ReduceMean", reduce},
       {"ReduceMin", reduce},

@@ -1,5 +1,5 @@
 // Valid ONNX that ONNX Runtime computes wrongly or cannot load, as the differential tests found.
-#include "passes/einsum_terms.h"
+#include "ops/einsum_terms.h"
 #include "passes/legalise/legalise.h"
 
 namespace tensorferry {
@@ -56,50 +56,66 @@ Legalised sign(Builder& b, const Call& call, const Type& result, const Target&) 
   return Values{b.cast(b.op("Sign", {b.cast(call.input(0), DType::kF32)}), result.dtype)};
 }
 
-// Without an arrow, the result has the ellipsis and then the labels that occur once, in the order of their codes.
-std::string with_explicit_result(const std::string& equation) {
-  if (contains(equation, '>')) return equation;
-  std::string result = contains(equation, '.') ? "..." : "";
-  for (char label = 'A'; label <= 'z'; ++label) {
-    if (std::count(equation.begin(), equation.end(), label) == 1) result += label;
-  }
-  return equation + "->" + result;
-}
-
 // Its Einsum divides by zero on the diagonal of an empty tensor.
 Legalised empty_diagonal(Builder& b, const Call& call, const Type&, const Target&) {
-  std::string equation = with_explicit_result(call.attrs.text("equation"));
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  Strings terms = split(equation.substr(0, arrow), ',');
-  if (arrow == std::string::npos || terms.size() != call.inputs.size()) return std::nullopt;
-  Values operands = call.inputs;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    if (!operands[i].has_rank() || operands[i].type().provably_has_elements()) continue;
-    const Labelled operand{operands[i], without_ellipsis(terms[i], operands[i].rank())};
-    if (std::ssize(operand.labels) != operands[i].rank() || !operand.repeats_label()) continue;
-    const Labelled taken = diagonal(b, operand);
-    operands[i] = taken.value;
-    terms[i] = contains(terms[i], '.') ? with_ellipsis(taken.labels) : taken.labels;
+  auto einsum = Einsum::of(call);
+  bool is_changed = false;
+  for (size_t i = 0; einsum && i < einsum->operands.size(); ++i) {
+    Labelled& x = einsum->operands[i];
+    if (x.value.type().provably_has_elements() || !x.repeats_label()) continue;
+    x = diagonal(b, x);
+    is_changed = true;
   }
-  if (operands == call.inputs) return std::nullopt;
-  return Values{b.op("Einsum", operands, {{"equation", join(terms, ",") + equation.substr(arrow)}})};
+  return is_changed ? Legalised(Values{einsum->emit(b)}) : std::nullopt;
+}
+
+// It takes an exponent only of the types that it takes as a base.
+Legalised exponent_type(Builder& b, const Call& call, const Type&, const Target& target) {
+  const Value exponent = call.input(1);
+  if (exponent.dtype() == call.input(0).dtype() || has_kernel(call.op, exponent.dtype(), target)) return std::nullopt;
+  return Values{b.pow(call.input(0), b.cast(exponent, is_float(exponent.dtype()) ? DType::kF32 : DType::kI64))};
+}
+
+Legalised bits_of_bool(Builder& b, const Call& call, const Type& result, const Target&) {
+  const bool has_bool = call.input(0).dtype() == DType::kBool || result.dtype == DType::kBool;
+  return has_bool ? Legalised(Values{b.cast(call.input(0), result.dtype)}) : std::nullopt;
+}
+
+Legalised cast_of_float4(Builder&, const Call& call, const Type& result, const Target&) {
+  if (call.input(0).dtype() == DType::kF4E2M1 || result.dtype == DType::kF4E2M1)
+    refuse("ONNX Runtime cannot run Cast on {}", name_of(DType::kF4E2M1));
+  return std::nullopt;
+}
+
+// Its OneHot takes few combinations of types. These are all integers, which then pick the values.
+Legalised one_hot_types(Builder& b, const Call& call, const Type& result, const Target&) {
+  const auto is_int64 = [](Value x) { return x.dtype() == DType::kI64; };
+  const bool has_values = result.dtype == DType::kI64 || result.dtype == DType::kF32;
+  if (is_int64(call.input(0)) && is_int64(call.input(1)) && has_values) return std::nullopt;
+  const Value indices = b.cast(call.input(0), DType::kI64);
+  const Value depth = b.cast(call.input(1), DType::kI64);
+  const Value hot = b.op(call.op, {indices, depth, has_values ? call.input(2) : b.ints({0, 1})}, call.attrs);
+  return Values{has_values ? hot : b.gather(call.input(2), hot)};
 }
 
 }  // namespace
 
 const LegaliseRules& runtime_fault_rules() {
   static const LegaliseRules rules = {
+      {"BitCast", bits_of_bool},
+      {"Cast", cast_of_float4},
       {"DepthToSpace", rearrange_blocks},
       {"Div", integer_reciprocal},
       {"Einsum", empty_diagonal},
       {"Gather", gather_strings},
       {"GlobalLpPool", only_before<22>},
       {"MaxRoiPool", only_before<22>},
+      {"OneHot", one_hot_types},
       {"Optional", only_before<28>},
       {"OptionalGetElement", only_before<28>},
       {"OptionalHasElement", only_before<28>},
       {"Pad", pad_strings},
+      {"Pow", exponent_type},
       {"RoiAlign", only_before<22>},
       {"Sign", sign},
       {"SpaceToDepth", rearrange_blocks},

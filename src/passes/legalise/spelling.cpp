@@ -60,17 +60,9 @@ void move_operand_to_attribute(Call& call, const FormerAttribute& former) {
 }
 
 void drop_later_attributes(Call& call, const Signature& signature) {
-  const Signature& newest = *find_signature(call.op, kNewestOpset);
   for (const auto& [name, value] : Attributes(call.attrs)) {
     if (signature.attributes.contains(name)) continue;
-    const auto declared = newest.attributes.find(name);
-    const bool is_default = declared != newest.attributes.end() && declared->second == value;
-    const bool no_dilation = name == "dilations" && element_count(call.attrs.ints(name)) == 1;
-    const bool per_tensor = name == "axis" && call.op.ends_with("uantizeLinear");
-    const bool old_corners = call.op == "RoiAlign" && name == "coordinate_transformation_mode";
-    if (!is_default && !no_dilation && !per_tensor && !old_corners && name != "num_outputs") {
-      refuse("ONNX's {} has no attribute {}", call.op, quote(name));
-    }
+    if (!older_opsets_imply(call.op, name, value)) refuse("ONNX's {} has no attribute {}", call.op, quote(name));
     call.attrs.erase(name);
   }
 }
@@ -94,6 +86,18 @@ void check_types(const Call& call, const Types& results, const Signature& signat
 }
 
 }  // namespace
+
+bool older_opsets_imply(std::string_view op, std::string_view attribute, const Attribute& value) {
+  if (op == "HammingWindow") return value == (attribute == "alpha" ? kOldHammingAlpha : 1 - kOldHammingAlpha);
+  if (const Ints* rates = std::get_if<Ints>(&value.variant()); rates && attribute == "dilations")
+    return element_count(*rates) == 1;
+  const Signature& newest = *find_signature(op, kIrOpset);
+  const auto declared = newest.attributes.find(attribute);
+  const bool is_default = declared != newest.attributes.end() && declared->second == value;
+  const bool per_tensor = attribute == "axis" && op.ends_with("uantizeLinear");
+  const bool old_corners = op == "RoiAlign" && attribute == "coordinate_transformation_mode";
+  return is_default || per_tensor || old_corners || attribute == "num_outputs";
+}
 
 Call respell(Call call, const Types& results, const Target& target) {
   if (const int needed = first_opset_for_values(call); needed > target.opset) refuse_below_opset(needed);

@@ -99,8 +99,23 @@ Values merged(Builder& b, const Node& forward, const Node& backward) {
   return b.op_with_outputs(forward.op, std::max(forward.outputs().size(), backward.outputs().size()), inputs, attrs);
 }
 
+// The lists are consumed in order, so two can be joined only if each holds what its activations take.
+bool lists_its_coefficients(const Node& node) {
+  constexpr std::string_view kWithBoth[] = {"affine", "hardsigmoid", "scaledtanh"};
+  constexpr std::string_view kWithAlpha[] = {"elu", "leakyrelu", "thresholdedrelu"};
+  size_t alphas = 0, betas = 0;
+  for (const std::string& name : node.attrs.has("activations") ? node.attrs.texts("activations") : Strings()) {
+    betas += contains(kWithBoth, lower_case(name));
+    alphas += contains(kWithBoth, lower_case(name)) || contains(kWithAlpha, lower_case(name));
+  }
+  const auto holds = [&](const char* name, size_t count) {
+    return !node.attrs.has(name) || node.attrs.reals(name).size() == count;
+  };
+  return holds("activation_alpha", alphas) && holds("activation_beta", betas);
+}
+
 Rewrite join_directions(Builder& b, const Node& node) {
-  if (!is_recurrent(&node) || direction_of(node) == "bidirectional") return {};
+  if (!is_recurrent(&node) || direction_of(node) == "bidirectional" || !lists_its_coefficients(node)) return {};
   const bool is_forward = direction_of(node) == "forward";
   Rewrite result;
   for (const Use& use : std::vector(node.input(kX).uses())) {

@@ -1,4 +1,5 @@
 // Activations that frameworks spell out in arithmetic. They are found by what they compute, whatever the order.
+#include <cmath>
 #include <numbers>
 
 #include "ops/error_function.h"
@@ -97,9 +98,11 @@ Rewrite fuse_gelu(Builder& b, const Node& root) {
   });
 }
 
-// The upper bound of a Clip whose lower one is 0.
+// The finite upper bound of a Clip whose lower one is 0.
 std::optional<double> ceiling_of(const Node* clip) {
-  return clip && scalar_of(clip->optional_input(1)) == 0.0 ? scalar_of(clip->optional_input(2)) : std::nullopt;
+  const auto top =
+      clip && scalar_of(clip->optional_input(1)) == 0.0 ? scalar_of(clip->optional_input(2)) : std::nullopt;
+  return top && std::isfinite(*top) ? top : std::nullopt;
 }
 
 Rewrite fuse_hard_swish(Builder& b, const Node& root) {
@@ -128,6 +131,10 @@ Rewrite fuse_hard_sigmoid(Builder& b, const Node& root) {
     inner = {step->base, inner.scale * step->scale, inner.scale * step->offset + inner.offset};
   }
   if (inner.base == clip->input(0)) return {};
+  // HardSigmoid shifts after it scales, and so cancels the digits of a large shift.
+  constexpr double kLargestShift = 8;
+  if (std::abs(inner.offset / *top) > kLargestShift) return decline("its ramp lies far from 0");
+  if (meets_a_step(root.output())) return decline(kRoundingShows);
   return b.op("HardSigmoid", {inner.base}, {{"alpha", inner.scale / *top}, {"beta", inner.offset / *top}});
 }
 
@@ -197,10 +204,6 @@ Rewrite fuse_sigmoid(Builder& b, const Node& root) {
   const Node* sum = scalar_of(root.input(0)) == 1.0 ? inner_node(root.input(1), "Add") : nullptr;
   const Node* power = sum && scalar_of(sum->input(1)) == 1.0 ? inner_node(sum->input(0), "Exp") : nullptr;
   if (!power || power->output().shape() != root.output().shape()) return {};
-  for (const Use& use : root.output().uses()) {
-    if (use.node->op == "Log" || use.node->op == "Reciprocal" || (use.node->op == "Div" && use.index == 1))
-      return decline("its tiny results matter, and ONNX Runtime's Sigmoid loses them");
-  }
   const Node* negation = power->input(0).produced_by("Neg");
   return b.op("Sigmoid", {negation ? negation->input(0) : b.neg(power->input(0))});
 }

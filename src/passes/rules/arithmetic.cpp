@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ops/exact.h"
 #include "ops/indices.h"
 #include "ops/infer.h"
 #include "ops/op_traits.h"
@@ -21,6 +22,8 @@ Rewrite merge_scales(Builder& b, const Node& root) {
   const auto is_exact = [](double factor) {
     return std::abs(factor) == 1 || std::abs(factor) == 2 || std::abs(factor) == 0.5;
   };
+  const bool is_bit_exact = is_exact(outer->scale) && is_exact(inner->scale);
+  if (!is_bit_exact && meets_a_step(root.output())) return decline(kRoundingShows);
   if (scale == 1) return inner->base;
   if (dtype != DType::kF32) return {};
   if (is_exact(outer->scale) || is_exact(inner->scale)) return b.mul(inner->base, scale);
@@ -83,7 +86,9 @@ Rewrite keep_reduced_axes(Builder& b, const Node& reshape) {
   const bool keeps = reshape.output().shape() == kept;
   if (!keeps && reshape.output().shape() != pick(x.shape(), other_axes(*axes, x.rank()))) return {};
   // With another user, both forms would be computed.
-  return inner_node(reshape.input(0), reduction->op) ? b.reduce(reduction->op, x, *axes, keeps) : Rewrite();
+  return inner_node(reshape.input(0), reduction->op)
+             ? reduce_with_attributes(b, reduction->op, x, *axes, keeps, reduction->attrs)
+             : Rewrite();
 }
 
 // Reshape(MatMul(Reshape(x), w)) is how a dense layer takes more than two axes.

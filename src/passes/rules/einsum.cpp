@@ -1,5 +1,6 @@
 // Einsum as MatMul, which every runtime is fast at and older opsets have.
-#include "passes/einsum_terms.h"
+#include "ops/einsum_terms.h"
+#include "ops/exact.h"
 #include "passes/rules/matching.h"
 #include "passes/rules/rules.h"
 
@@ -14,9 +15,11 @@ std::string labels_where(std::string labels, const Predicate& holds) {
 
 // Sums over the labels that nothing else has.
 Labelled summed(Builder& b, const Labelled& x, const std::string& needed) {
-  const auto is_needed = [&](char label) { return contains(needed, label); };
-  const Ints axes = x.axes(labels_where(x.labels, [&](char label) { return !is_needed(label); }));
-  return {b.reduce("ReduceSum", x.value, axes), labels_where(x.labels, is_needed)};
+  const std::string kept = x.labels_among(needed);
+  const Ints axes = other_axes(x.axes(kept), x.value.rank());
+  return {reduce_with_attributes(b, "ReduceSum", x.value, axes, false,
+                                 is_integer(x.value.dtype()) ? exact() : Attributes()),
+          kept};
 }
 
 Rewrite contracted(Builder& b, Labelled x, Labelled y, const std::string& result) {
@@ -29,12 +32,12 @@ Rewrite contracted(Builder& b, Labelled x, Labelled y, const std::string& result
     std::swap(x, y);
   const std::string batch = labels_where(result, [&](char label) { return x.has(label) && y.has(label); });
   const std::string inner = labels_where(x.labels, [&](char label) { return !in_result(label); });
-  const std::string rows = free_in(x, y);
-  const std::string columns = free_in(y, x);
   for (const char label : inner) {
     const Dims sizes = {x.sizes({label})[0], y.sizes({label})[0]};
     if (sizes[0] != sizes[1] && contains(sizes, 1)) return decline("a summed axis broadcasts");
   }
+  const std::string rows = free_in(x, y);
+  const std::string columns = free_in(y, x);
   // Without a batch, MatMul itself takes further rows as leading axes.
   const Dims row_sizes = batch.empty() && !rows.empty() ? x.sizes(rows) : Dims{product(x.sizes(rows))};
   const Dims left = concatenated(concatenated(x.sizes(batch), row_sizes), {product(x.sizes(inner))});
@@ -49,28 +52,17 @@ Rewrite contracted(Builder& b, Labelled x, Labelled y, const std::string& result
 }
 
 Rewrite einsum(Builder& b, const Node& node) {
-  std::string equation = node.attrs.text("equation");
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  const Strings terms = split(equation.substr(0, arrow), ',');
-  if (arrow == std::string::npos || terms.size() != node.inputs().size() || terms.size() > 2) return {};
+  auto einsum = Einsum::of(call_of(node));
+  if (!einsum || einsum->operands.size() > 2) return {};
   const auto is_filled = [](Value x) { return x.type().provably_has_elements(); };
   std::vector<Labelled> operands;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    const Labelled operand{node.input(i), without_ellipsis(terms[i], node.input(i).rank())};
-    if (std::ssize(operand.labels) != operand.value.rank()) return {};
+  for (const Labelled& operand : einsum->operands) {
     // Where the tensor may be empty, the legaliser would take the diagonal apart anyway.
-    if (operand.repeats_label() && std::all_of(node.inputs().begin(), node.inputs().end(), is_filled))
-      return decline("it takes a diagonal");
-    operands.push_back(diagonal(b, operand));
+    if (operand.repeats_label() && std::ranges::all_of(node.inputs(), is_filled)) return decline("it takes a diagonal");
+    operands.push_back(summed(b, diagonal(b, operand), einsum->labels_beside(operands.size())));
   }
-  const std::string result = without_ellipsis(equation.substr(arrow + 2), node.output().rank());
-  if (operands.size() == 1) {
-    const Labelled x = summed(b, operands[0], result);
-    return b.transpose(x.value, x.axes(result));
-  }
-  return contracted(b, summed(b, operands[0], result + operands[1].labels),
-                    summed(b, operands[1], result + operands[0].labels), result);
+  if (operands.size() == 1) return b.transpose(operands[0].value, operands[0].axes(einsum->result));
+  return contracted(b, operands[0], operands[1], einsum->result);
 }
 
 }  // namespace

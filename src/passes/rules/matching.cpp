@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/observed.h"
 #include "ops/op_traits.h"
 
 namespace tensorferry {
@@ -26,7 +27,8 @@ std::optional<double> scalar_of(Value value) {
 }
 
 bool is_near(double value, double expected, DType dtype) {
-  return std::abs(value - expected) <= std::abs(expected) * (bit_width(dtype) < 32 ? 4e-3 : 2e-6);
+  return std::isfinite(expected) &&
+         std::abs(value - expected) <= std::abs(expected) * (bit_width(dtype) < 32 ? 4e-3 : 2e-6);
 }
 
 std::array<std::pair<Value, Value>, 2> both_orders(const Node& node) {
@@ -61,6 +63,22 @@ ScalarAffine peel(Value value) {
     total = {step->base, total.scale * step->scale, total.scale * step->offset + total.offset};
   }
   return total;
+}
+
+bool meets_a_step(Value value) {
+  constexpr size_t kMostFollowed = 32;
+  constexpr std::string_view kSteps[] = {"Ceil", "Equal", "Floor", "Mod", "Round"};
+  Values reached = {value};
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (const Use& use : sublist(reached[i].uses(), 0, kMostFollowed)) {
+      const Node& user = *use.node;
+      if (contains(kSteps, user.op) || (user.op == "Cast" && is_integer(user.output().dtype()))) return true;
+      const bool is_arithmetic = user.op == "Add" || user.op == "Sub" || user.op == "Mul" || user.op == "Div";
+      const bool passes_on = is_arithmetic || user.op == "Cast" || carries_elements(user, use.index);
+      if (passes_on && reached.size() < kMostFollowed) reached.push_back(user.output());
+    }
+  }
+  return false;
 }
 
 Value before_reshapes(Value value) {

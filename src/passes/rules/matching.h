@@ -26,6 +26,10 @@ std::optional<ScalarAffine> peel_once(Value value);
 /// Takes all of them off.
 ScalarAffine peel(Value value);
 
+/// Whether the value soon goes into a floor, a cast to integers or an equality, where its last bit can decide.
+bool meets_a_step(Value value);
+inline constexpr char kRoundingShows[] = "it would round otherwise in front of a floor or an equality";
+
 /// The value before any operators that only reshape it.
 Value before_reshapes(Value value);
 /// The axes of size 1 that `longer` has and `shorter` lacks, if that is all they differ in.

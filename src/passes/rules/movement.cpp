@@ -2,6 +2,7 @@
 #include "ops/indices.h"
 #include "ops/infer.h"
 #include "ops/op_traits.h"
+#include "ops/region_edges.h"
 #include "passes/rules/matching.h"
 #include "passes/rules/rules.h"
 
@@ -131,9 +132,7 @@ Rewrite simplify_gather(Builder& b, const Node& gather) {
   if (const Node* cast = indices.produced_by("Cast"); cast && !indices.elements()) {
     const Value given = cast->input(0);
     // A loop's trip number fits any index type.
-    const bool is_trip =
-        !given.producer() && given.index() == 0 && given.graph()->owner() && given.graph()->owner()->op == "Loop";
-    if (given.dtype() == DType::kI32 || is_trip) return b.op("Gather", {x, given}, gather.attrs);
+    if (given.dtype() == DType::kI32 || is_trip_number(given)) return b.op("Gather", {x, given}, gather.attrs);
   }
   return counts_up_to(indices) == x.dim(gather.attrs.integer("axis", 0)) ? x : Rewrite();
 }

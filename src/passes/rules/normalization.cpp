@@ -29,7 +29,8 @@ Value root_of_square(Value value) {
   if (const Node* product = value.produced_by("Mul"); product && product->input(0) == product->input(1))
     return product->input(0);
   const Node* power = value.produced_by("Pow");
-  return power && scalar_of(power->input(1)) == 2.0 ? power->input(0) : Value();
+  return power && scalar_of(power->input(1)) == 2.0 && power->input(0).rank() == value.rank() ? power->input(0)
+                                                                                              : Value();
 }
 
 // x - mean(x)

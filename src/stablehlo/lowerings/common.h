@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/lowering.h"
+#include "ops/windows.h"
 
 namespace tensorferry::hlo {
 
@@ -26,20 +27,6 @@ Ints remaining_axes(const Ints& axes, int64_t rank);
 Value placed_at(Builder& b, Value x, const Ints& axes, int64_t rank);
 /// 0, 1, ... along `axis`, in a tensor of `rank` whose other axes have size 1.
 Value iota_along(Builder& b, const Dim& count, int64_t axis, int64_t rank, DType dtype = DType::kI64);
-
-/// For each axis. Negative edges cut elements off.
-struct Padding {
-  Dims low, high, interior;
-
-  /// From low and high of the first axis, then of the second, and so on.
-  static Padding from_pairs(const Dims& pairs, int64_t rank);
-};
-Value padded(Builder& b, Value x, const Padding& padding, Operand filler);
-
-/// The number of windows along an axis that is already padded.
-Dim window_count(const Dim& size, const Dim& window, int64_t stride, int64_t dilation);
-/// Replaces `axis` by two: the windows, and the positions in each.
-Value unfolded(Builder& b, Value x, int64_t axis, const Dim& window, int64_t stride, int64_t dilation);
 
 /// The value below or above all others of a type.
 Value extreme_value(Builder& b, DType dtype, bool highest);

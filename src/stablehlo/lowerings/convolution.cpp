@@ -31,33 +31,6 @@ struct Convolution {
   }
 };
 
-// Splits the first axis into groups, which then go in front of the second.
-Value groups_to_second_axis(Builder& b, Value x, int64_t groups) {
-  if (groups == 1) return x;
-  const Dim each = floor_div(x.dim(0), groups);
-  const Dims rest = sublist(x.shape(), 2);
-  const Ints swap = concatenated({1, 0}, axis_range(2, x.rank() + 1));
-  const Value split = b.reshape(x, concatenated({groups, each, x.dim(1)}, rest));
-  return b.reshape(b.transpose(split, swap), concatenated({each, x.dim(1) * groups}, rest));
-}
-
-// For the types that ONNX Runtime's Conv lacks: the windows become the rows of a matrix.
-Value as_matrix_product(Builder& b, const Convolution& conv) {
-  Value x = conv.padded_input(b);
-  Ints windows, positions;
-  for (int64_t i = 0; i < conv.spatial(); ++i) {
-    x = unfolded(b, x, 2 + 2 * i, conv.kernel.dim(i + 2), conv.strides[i], conv.dilations[i]);
-    windows.push_back(2 + 2 * i);
-    positions.push_back(3 + 2 * i);
-  }
-  const Dim depth = product(sublist(conv.kernel.shape(), 1));
-  const Dims counts = pick(x.shape(), windows);
-  const Value columns = b.reshape(b.transpose(x, concatenated(concatenated({0, 1}, positions), windows)),
-                                  {x.dim(0), conv.groups, depth, product(counts)});
-  const Value filters = b.reshape(conv.kernel, {conv.groups, floor_div(conv.kernel.dim(0), conv.groups), depth});
-  return b.reshape(matrix_product(b, filters, columns), concatenated({x.dim(0), conv.kernel.dim(0)}, counts));
-}
-
 // A dilated input with steps of 1 is what ConvTranspose computes without the zeros. Null if it cannot.
 Value as_transposed(Builder& b, const Convolution& conv) {
   const auto gaps = static_values(conv.padding.interior);
@@ -71,10 +44,7 @@ Value as_transposed(Builder& b, const Convolution& conv) {
     after.push_back(std::max<int64_t>((*crops)[1], 0));
     extra.push_back(after.back() - (*crops)[1]);
   }
-  const Value flipped = b.reverse(conv.kernel, axis_range(2, conv.kernel.rank()));
-  const Value kernel =
-      b.transpose(groups_to_second_axis(b, flipped, conv.groups), concatenated({1, 0}, axis_range(2, flipped.rank())));
-  return b.op("ConvTranspose", {conv.x, kernel},
+  return b.op("ConvTranspose", {conv.x, transposed_kernel(b, conv.kernel, conv.groups)},
               {{"strides", steps},
                {"dilations", conv.dilations},
                {"pads", concatenated(before, after)},
@@ -86,8 +56,16 @@ Value convolved(Builder& b, Convolution conv) {
   const DType dtype = conv.x.dtype();
   const Dims shape = conv.result_shape();
   if (contains(shape, 0) || contains(conv.x.shape(), 0)) return b.full(shape, 0, dtype);
-  if (!is_float(dtype) || dtype == DType::kF64 || conv.spatial() == 0) return as_matrix_product(b, conv);
-  if (const Value transposed = as_transposed(b, conv)) return transposed;
+  if (dtype == DType::kBool) {
+    conv.x = b.cast(conv.x, DType::kF32);
+    conv.kernel = b.cast(conv.kernel, DType::kF32);
+    return b.cast(convolved(b, conv), dtype);
+  }
+  if (conv.spatial() == 0) {
+    const Values operands = {b.unsqueeze(conv.x, {2}), b.unsqueeze(conv.kernel, {2})};
+    return b.squeeze(b.op("Conv", operands, {{"group", conv.groups}}), {2});
+  }
+  if (const Value transposed = is_complex(dtype) ? Value() : as_transposed(b, conv)) return transposed;
   Ints pads;
   for (const Dim& edge : concatenated(conv.padding.low, conv.padding.high)) {
     pads.push_back(edge.is_static() && edge.value() > 0 ? edge.value() : 0);

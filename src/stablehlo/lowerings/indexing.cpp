@@ -3,6 +3,7 @@
 // The axes of the operand that indices reach into are merged into one, so that a single Gather or Scatter serves. To
 // keep track of the other axes each has a label: an operand's axis its own number, and a batch axis of the indices
 // the operand's rank plus its position.
+#include "ops/exact.h"
 #include "stablehlo/lowerings/common.h"
 #include "stablehlo/lowerings/scalar_function.h"
 #include "stablehlo/lowerings/tables.h"
@@ -229,6 +230,7 @@ Value written(Builder& b, Value x, Value positions, Value updates, int64_t axis,
                            : combiner == Combiner::kMul ? "mul"
                            : combiner == Combiner::kMax ? "max"
                                                         : "min");
+    if (combiner == Combiner::kMax || combiner == Combiner::kMin) attrs = exact(attrs);
     // It cannot combine these.
     wide = dtype == DType::kBool ? DType::kU8 : is_float(dtype) && bit_width(dtype) < 32 ? DType::kF32 : dtype;
   }

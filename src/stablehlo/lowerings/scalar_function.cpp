@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/exact.h"
 #include "ops/op_traits.h"
 #include "stablehlo/lowerings/common.h"
 
@@ -26,23 +27,6 @@ std::string_view binary_operator(Combiner combiner, DType dtype) {
          : combiner == Combiner::kMul ? "Mul"
          : combiner == Combiner::kMax ? "Max"
                                       : "Min";
-}
-
-// ONNX Runtime sums and multiplies integers in float64, and saturates where XLA wraps around. Null if
-// that cannot matter.
-Value reduce_integers(Builder& b, Combiner combiner, Value x, const Ints& axes) {
-  const DType dtype = x.dtype();
-  const Dim count = product(pick(x.shape(), axes));
-  const Node* widened = x.produced_by("Cast");
-  if (x.constant() || x.elements() || count == 1 || (widened && widened->input(0).dtype() == DType::kBool)) return {};
-  if (combiner == Combiner::kMul) {
-    const auto multiply = [&](const Values& pair) { return Values{b.mul(pair[0], pair[1])}; };
-    return reduce_with(b, multiply, {x}, {b.scalar(1, dtype)}, axes)[0];
-  }
-  if (bit_width(dtype) < 64) return b.cast(b.reduce("ReduceSum", b.cast(x, DType::kI64), axes), dtype);
-  const Ints kept = other_axes(axes, x.rank());
-  const Value rows = b.reshape(b.transpose(x, concatenated(kept, axes)), concatenated(pick(x.shape(), kept), {count}));
-  return b.squeeze(b.matmul(rows, b.full({count, 1}, 1, dtype)), {-1});
 }
 
 // Combines neighbours along the first axis; an element without one stays.
@@ -167,14 +151,13 @@ Value reduce_with(Builder& b, Combiner combiner, Value x, const Ints& axes) {
     // Compared, since the largest of no elements is the lowest integer.
     return b.greater(reduce_with(b, combiner, b.cast(x, DType::kI32), axes), 0);
   }
-  if (is_integer(dtype) && (combiner == Combiner::kAdd || combiner == Combiner::kMul)) {
-    if (const Value exact = reduce_integers(b, combiner, x, axes)) return exact;
-  }
   const std::string_view name = combiner == Combiner::kAdd   ? "ReduceSum"
                                 : combiner == Combiner::kMul ? "ReduceProd"
                                 : combiner == Combiner::kMax ? "ReduceMax"
                                                              : "ReduceMin";
-  return b.reduce(name, x, axes);
+  const bool picks = combiner == Combiner::kMax || combiner == Combiner::kMin;
+  const bool has_corners = picks ? is_float(dtype) : is_integer(dtype);
+  return reduce_with_attributes(b, name, x, axes, false, has_corners ? exact() : Attributes());
 }
 
 Values reduce_with(Builder& b, const std::function<Values(const Values&)>& function, const Values& inputs,

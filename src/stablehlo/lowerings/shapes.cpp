@@ -96,10 +96,22 @@ std::optional<Values> as_dynamic_slice(Builder& b, const SourceOp& op) {
                   concatenated(concatenated({x}, elements_of(b, lower->input(0), x.rank())), {sizes}));
 }
 
+Value extent_between(Builder& b, Value starts, Value limits) {
+  const Node* sum = limits.produced_by("Add");
+  const bool adds_to_starts = sum && sum->input(0) == starts && identical(sum->input(1).type(), starts.type());
+  return adds_to_starts ? sum->input(1) : b.sub(limits, starts);
+}
+
 Values real_dynamic_slice(Builder& b, const SourceOp& op) {
   const auto [x, starts, limits, strides] = op.first<4>();
   if (auto window = as_dynamic_slice(b, op)) return *window;
   const Dims declared = op.node().output().shape();
+  // Bounds that depend on the data are those of a dynamic_slice, which moves its window back into the operand.
+  const auto known_starts = starts.elements();
+  if (strides.uniform() == 1.0 && (!known_starts || any_unknown(*known_starts))) {
+    const Values window = concatenated(elements_of(b, starts, x.rank()), {extent_between(b, starts, limits)});
+    return {b.assume(lower_as(b, op, "dynamic_slice", concatenated({x}, window))[0], declared)};
+  }
   if (strides.constant())
     return {b.assume(sliced(b, x, b.sizes(starts), b.sizes(limits), strides.constant()->ints()), declared)};
   const auto wide = [&](Value list) { return b.cast(list, DType::kI64); };

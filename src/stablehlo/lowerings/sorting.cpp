@@ -1,6 +1,7 @@
 // sort and top_k.
 #include <cmath>
 
+#include "ops/exact.h"
 #include "stablehlo/lowerings/common.h"
 #include "stablehlo/lowerings/scalar_function.h"
 #include "stablehlo/lowerings/tables.h"
@@ -18,12 +19,13 @@ Values rearranged(Builder& b, Values inputs, Value order, int64_t axis) {
 }
 
 // ONNX's TopK is stable. Returns the values and their positions.
-Values first_in_order(Builder& b, Value x, const Dim& count, int64_t axis, bool largest) {
+Values first_in_order(Builder& b, Value x, const Dim& count, int64_t axis, bool largest, const Attributes& attrs = {}) {
   Dims shape = x.shape();
   shape[normalize_axis(axis, x.rank())] = count;
   if (contains(shape, 0)) return {b.full(shape, 0, x.dtype()), b.full(shape, 0, DType::kI64)};
   const Value keys = sortable(b, x);
-  const Values top = b.op_with_outputs("TopK", 2, {keys, b.dims({count})}, {{"axis", axis}, {"largest", largest}});
+  const Values top =
+      b.op_with_outputs("TopK", 2, {keys, b.dims({count})}, attrs.with("axis", axis).with("largest", largest));
   return {keys == x ? top[0] : taken(b, x, top[1], axis), top[1]};
 }
 
@@ -147,7 +149,7 @@ Values approximate_top_k(Builder& b, const SourceOp& op) {
 
 Values top_k(Builder& b, const SourceOp& op) {
   const Dim count = op.inputs.size() > 1 ? of_length(b.sizes(op.input(1)), 1, "counts")[0] : Dim(op.attrs.integer("k"));
-  const Values top = first_in_order(b, op.input(0), count, -1, op.attrs.flag("largest", true));
+  const Values top = first_in_order(b, op.input(0), count, -1, op.attrs.flag("largest", true), exact());
   return {top[0], b.cast(top[1], result_dtype(op, 1))};
 }
 

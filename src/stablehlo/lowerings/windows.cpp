@@ -1,4 +1,5 @@
 // reduce_window, which stands for pooling and for cumulative sums and their kin, and select_and_scatter.
+#include "ops/exact.h"
 #include "stablehlo/lowerings/common.h"
 #include "stablehlo/lowerings/scalar_function.h"
 #include "stablehlo/lowerings/tables.h"
@@ -116,11 +117,7 @@ Value pooled(Builder& b, Combiner combiner, Value x, Window window) {
   for (const int64_t axis : spatial) {
     const Dim covered = x.dim(axis) + window.padding.low[axis] + window.padding.high[axis];
     if (window_count(covered, window.sizes[axis], window.strides[axis], window.dilations[axis]) == 0) return {};
-    if (!pool_takes_padding(window, axis)) {
-      // Of a window that holds only padding, ONNX Runtime's MaxPool gives the lowest finite number.
-      if (!sums && window.is_padded(axis) && (covered - x.dim(axis)).is_static()) return {};
-      continue;
-    }
+    if (!pool_takes_padding(window, axis)) continue;
     std::swap(own.low[axis], window.padding.low[axis]);
     std::swap(own.high[axis], window.padding.high[axis]);
   }
@@ -128,7 +125,7 @@ Value pooled(Builder& b, Combiner combiner, Value x, Window window) {
                       {"strides", pick(window.strides, spatial)},
                       {"pads", *static_values(concatenated(pick(own.low, spatial), pick(own.high, spatial)))}};
   if (dilated) attrs.set("dilations", pick(window.dilations, spatial));
-  if (sums) attrs.set("count_include_pad", 1);
+  attrs.set(sums ? "count_include_pad" : kExact, 1);
   const Ints order = concatenated(leading, spatial);
   const Ints added = axis_range(std::ssize(leading), 2);
   x = b.unsqueeze(b.transpose(padded(b, x, window.padding, identity_of(b, combiner, x.dtype())), order), added);

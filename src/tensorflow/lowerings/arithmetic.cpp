@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and bit operators, element by element.
+#include <cmath>
 #include "ops/complex.h"
 #include "tensorflow/lowerings/operands.h"
 #include "tensorflow/lowerings/tables.h"
@@ -7,7 +8,11 @@ namespace tensorferry::tf {
 namespace {
 
 Value add(Builder& b, Value x, Value y) {
-  return x.dtype() == DType::kString ? b.op("StringConcat", {x, y}) : b.add(x, y);
+  if (x.dtype() == DType::kString) return b.op("StringConcat", {x, y});
+  const auto is_plain_zero = [](Value term) { return term.uniform() == 0.0 && !std::signbit(*term.uniform()); };
+  const Value sum = b.add(x, y);
+  // See passes/zero_sums.h.
+  return is_float(x.dtype()) && (is_plain_zero(x) || is_plain_zero(y)) ? b.sub(0, b.neg(sum)) : sum;
 }
 
 Values add_all(Builder& b, const SourceOp& op) {

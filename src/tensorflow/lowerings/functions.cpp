@@ -12,23 +12,8 @@ Value rsqrt(Builder& b, Value x) {
   return is_complex(x.dtype()) ? b.div(1, b.sqrt(x)) : b.op("Reciprocal", {b.sqrt(x)});
 }
 
-// The second term puts back what rounding 1 + x lost.
-Value log1p(Builder& b, Value given) {
-  const Value x = widened(b, given);
-  const Value sum = b.add(x, 1);
-  if (is_complex(x.dtype())) return b.log(sum);
-  const Value lost = b.sub(x, b.sub(sum, 1));
-  return b.cast(b.add(b.log(sum), b.where(b.less(b.abs(x), 0.5), b.div(lost, sum), 0)), given.dtype());
-}
-
-// Near 0, exp(x) - 1 cancels, and tanh(x / 2) * (exp(x) + 1) does not.
-Value expm1(Builder& b, Value given) {
-  const Value x = widened(b, given);
-  const Value power = b.exp(x);
-  if (is_complex(x.dtype())) return b.sub(power, 1);
-  const Value near_zero = b.mul(b.op("Tanh", {b.mul(x, 0.5)}), b.add(power, 1));
-  return b.cast(b.where(b.less(b.abs(x), 0.5), near_zero, b.sub(power, 1)), given.dtype());
-}
+Value log1p(Builder& b, Value x) { return is_complex(x.dtype()) ? b.log(b.add(x, 1)) : b.op("Log1p", {x}); }
+Value expm1(Builder& b, Value x) { return is_complex(x.dtype()) ? b.sub(b.exp(x), 1) : b.op("Expm1", {x}); }
 
 Value erfc(Builder& b, Value x) {
   return bit_width(x.dtype()) < 32 ? b.cast(b.sub(1, b.op("Erf", {widened(b, x)})), x.dtype())

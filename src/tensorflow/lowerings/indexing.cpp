@@ -1,5 +1,7 @@
 #include "tensorflow/lowerings/indexing.h"
 
+#include "ops/exact.h"
+
 namespace tensorferry::tf {
 namespace {
 
@@ -27,8 +29,10 @@ Value along_rows(Builder& b, Value vector, Value x) {
 Value scatter_rows(Builder& b, Value base, Value ids, Value updates, std::string_view reduction) {
   const Value spread = b.expand(along_rows(b, as_int64(b, ids), updates), b.shape_of(updates));
   if (reduction == "none") return b.op("ScatterElements", {base, spread, updates});
+  const Attributes attrs = {{"reduction", reduction}};
+  const bool picks = reduction == "max" || reduction == "min";
   const Value combined =
-      b.op("ScatterElements", {widened(b, base), spread, widened(b, updates)}, {{"reduction", reduction}});
+      b.op("ScatterElements", {widened(b, base), spread, widened(b, updates)}, picks ? exact(attrs) : attrs);
   return b.cast(combined, base.dtype());
 }
 

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/scans.h"
+#include "ops/seeds.h"
 #include "tensorflow/lowerings/indexing.h"
 #include "tensorflow/lowerings/tables.h"
 
@@ -13,10 +14,9 @@ namespace {
 constexpr int64_t kWord = int64_t{1} << 32;
 
 Attributes with_seed(const SourceOp& op, Attributes attrs) {
-  constexpr int64_t kExactInFloat = 1 << 23;
-  const int64_t seed = op.attrs.integer("seed", 0) % kExactInFloat;
-  const int64_t second = op.attrs.integer("seed2", 0) % kExactInFloat;
-  if (seed != 0 || second != 0) attrs.set("seed", static_cast<double>((seed * 8191 + second) % kExactInFloat));
+  const int64_t seed = op.attrs.integer("seed", 0);
+  const int64_t second = op.attrs.integer("seed2", 0);
+  if (seed != 0 || second != 0) attrs.set("seed", scrambled_seed(seed, second));
   return attrs;
 }
 

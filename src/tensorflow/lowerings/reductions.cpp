@@ -1,4 +1,5 @@
 // Reductions, scans and ranking.
+#include "ops/exact.h"
 #include "tensorflow/lowerings/operands.h"
 #include "tensorflow/lowerings/tables.h"
 
@@ -8,81 +9,24 @@ namespace {
 // No axes means that nothing is reduced, where ONNX by default reduces all.
 Value reduce_by(Builder& b, std::string_view name, Value x, const SourceOp& op) {
   const Value axes = op.input(1);
-  const bool keep = op.attrs.flag("keep_dims");
-  if (const auto known = axes.constant_ints()) return b.reduce(name, x, *known, keep);
+  const bool picks = name == "ReduceMax" || name == "ReduceMin";
+  const Attributes kept = {{"keepdims", op.attrs.flag("keep_dims")}};
+  const Attributes attrs = (picks ? is_float(x.dtype()) : is_integer(x.dtype())) ? exact(kept) : kept;
+  if (const auto known = axes.constant_ints())
+    return reduce_with_attributes(b, name, x, *known, kept.flag("keepdims"), attrs);
   if (const Node* range = (axes.produced_by("Cast") ? axes.producer()->input(0) : axes).produced_by("Range")) {
     // tf.reduce_sum(x) on an unknown rank is spelt with range(rank(x)).
     const Value rank = b.cast(b.op("Size", {b.shape_of(op.input(0))}), range->input(1).dtype());
     if (range->input(0).uniform() == 0.0 && range->input(1) == rank && range->input(2).uniform() == 1.0) {
-      return b.op(name, {x}, {{"keepdims", keep}});
+      return b.op(name, {x}, attrs);
     }
   }
-  return b.op(name, {x, as_int64(b, flatten(b, axes))}, {{"keepdims", keep}, {"noop_with_empty_axes", 1}});
+  return b.op(name, {x, as_int64(b, flatten(b, axes))}, attrs.with("noop_with_empty_axes", 1));
 }
 
 template <Name Op>
 Values reduce(Builder& b, const SourceOp& op) {
   return {reduce_by(b, Op, op.input(0), op)};
-}
-
-// Whether the integers are sizes, or come from a type so narrow that their sum stays small.
-bool are_small(Value x) {
-  const Node* cast = x.produced_by("Cast");
-  const DType source = cast ? cast->input(0).dtype() : x.dtype();
-  return (x.elements() && !x.constant()) || (!is_float(source) && bit_width(source) <= 16);
-}
-
-// ONNX Runtime sums integers in float64, which neither wraps around nor holds 64 bits. So it gets them in halves.
-Value exact_sum(Builder& b, Value x, const SourceOp& op) {
-  constexpr int64_t kHalf = int64_t{1} << 32;
-  if (!is_integer(x.dtype()) || are_small(x)) return reduce_by(b, "ReduceSum", x, op);
-  const Value wide = as_int64(b, x);
-  if (bit_width(x.dtype()) < 64) return b.cast(reduce_by(b, "ReduceSum", wide, op), x.dtype());
-  const Value high = b.div(wide, kHalf);
-  const Value low = b.sub(wide, b.mul(high, kHalf));
-  return b.cast(b.add(b.mul(reduce_by(b, "ReduceSum", high, op), kHalf), reduce_by(b, "ReduceSum", low, op)),
-                x.dtype());
-}
-
-Values sum(Builder& b, const SourceOp& op) { return {exact_sum(b, op.input(0), op)}; }
-
-// Keeps the axis.
-Value product_along(Builder& b, Value x, int64_t axis) {
-  const Value ones = b.full_like(b.reduce("ReduceSum", x, {axis}, true), 1);
-  return b.loop(b.dim(size_along(b, x, axis)), {}, {ones}, [&](Value i, const Values& state) {
-    const Value next = b.mul(state[0], b.gather(x, b.unsqueeze(i, {0}), axis));
-    return LoopStep{{}, {ones.has_rank() ? b.assume(next, ones.shape()) : next}};
-  })[0];
-}
-
-// Whether the integers are picked from a shape, so that their product is the size of a tensor.
-bool are_sizes(Value x) {
-  constexpr int kMostSteps = 4;
-  for (int step = 0; step < kMostSteps && !x.elements() && x.producer(); ++step) {
-    if (!contains(Strings{"Cast", "Gather", "Slice"}, x.producer()->op)) break;
-    x = x.producer()->input(0);
-  }
-  return x.elements() || x.produced_by("Shape");
-}
-
-// ONNX Runtime multiplies integers in float64 too, so a loop multiplies them along each axis.
-Values multiply_all(Builder& b, const SourceOp& op) {
-  Value x = op.input(0);
-  const Value inexact = reduce_by(b, "ReduceProd", x, op);
-  if (!is_integer(x.dtype()) || are_sizes(x) || inexact.constant()) return {inexact};
-  if (const auto axes = op.input(1).constant_ints()) {
-    for (const int64_t axis : *axes) x = product_along(b, x, axis);
-  } else if (inexact.has_rank() && inexact.rank() == 0) {
-    x = product_along(b, flatten(b, x), 0);
-  } else {
-    const Value named = amounts_by_axis(b, op.input(1), b.dim(1), x.rank());
-    for (int64_t axis = 0; axis < x.rank(); ++axis) {
-      x = b.if_else(
-          b.greater(b.gather(named, axis), 0), [&] { return Values{product_along(b, x, axis)}; },
-          [&] { return Values{x}; })[0];
-    }
-  }
-  return {b.reshape_to(x, b.shape_of(inexact))};
 }
 
 // Sums serve every opset, and have a value for no elements.
@@ -99,9 +43,7 @@ Values mean(Builder& b, const SourceOp& op) {
   const Value x = op.input(0);
   const bool is_filled = x.type().provably_has_elements();
   if (!is_integer(x.dtype()) && (!is_complex(x.dtype()) || is_filled)) return {reduce_by(b, "ReduceMean", x, op)};
-  const Value sum = is_complex(x.dtype())       ? reduce_by(b, "ReduceSum", x, op)
-                    : bit_width(x.dtype()) < 64 ? reduce_by(b, "ReduceSum", as_int64(b, x), op)
-                                                : as_int64(b, exact_sum(b, x, op));
+  const Value sum = reduce_by(b, "ReduceSum", is_complex(x.dtype()) ? x : as_int64(b, x), op);
   const Value count = b.max(b.div(b.op("Size", {x}), b.max(b.op("Size", {sum}), 1)), 1);
   return {b.cast(b.div(sum, b.cast(count, sum.dtype())), x.dtype())};
 }
@@ -118,7 +60,7 @@ Value l2_loss(Builder& b, Value x) { return b.mul(b.op("ReduceSum", {b.mul(x, x)
 Values arg_extremum(Builder& b, const SourceOp& op) {
   const Value x = op.input(0);
   return for_axis(b, op.input(1), x, [&](int64_t axis) {
-    Value index = b.op(op.op, {x}, {{"axis", axis}, {"keepdims", 0}});
+    Value index = b.op(op.op, {x}, exact({{"axis", axis}, {"keepdims", 0}}));
     if (x.has_rank()) index = b.assume(index, pick(x.shape(), other_axes({axis}, x.rank())));
     return Values{b.cast(index, op.attrs.dtype("output_type"))};
   });
@@ -182,8 +124,8 @@ LoweringTable reduction_lowerings() {
       {"Mean", mean},
       {"Min", reduce<"ReduceMin">},
       {"NthElement", nth_element},
-      {"Prod", multiply_all},
-      {"Sum", sum},
+      {"Prod", reduce<"ReduceProd">},
+      {"Sum", reduce<"ReduceSum">},
       {"TopK", top_k},
       {"TopKV2", top_k},
   };

@@ -14,10 +14,22 @@ struct Labelled {
   Ints axes(const std::string& wanted) const;
   Dims sizes(const std::string& wanted) const { return pick(value.shape(), axes(wanted)); }
   bool repeats_label() const { return !is_permutation(axes(labels)); }
+  /// Its own labels, in their order, that `others` has too.
+  std::string labels_among(const std::string& others) const;
 };
 
-std::string without_ellipsis(std::string term, int64_t rank);
-std::string with_ellipsis(std::string labels);
+struct Einsum {
+  std::vector<Labelled> operands;
+  std::string result;
+
+  /// Unset if a rank is unknown, or the equation does not fit the operands.
+  static std::optional<Einsum> of(const Call& call);
+  /// The labels of the result and of all operands but one.
+  std::string labels_beside(size_t operand) const;
+  /// The operands' sizes broadcast.
+  Dim size_of(char label) const;
+  Value emit(Builder& b) const;
+};
 
 /// Leaves each label once.
 Labelled diagonal(Builder& b, Labelled x);

@@ -1,0 +1,50 @@
+// What is known of the numbers in a value before the model runs.
+#pragma once
+
+#include <cmath>
+#include <unordered_map>
+
+#include "ir/model.h"
+
+namespace tensorferry {
+
+/// The default says nothing.
+struct Facts {
+  /// Bounds of the finite elements.
+  double low = -INFINITY;
+  double high = INFINITY;
+  /// What else an element may be.
+  bool nan = true;
+  bool minus_infinity = true;
+  bool plus_infinity = true;
+  bool minus_zero = true;
+
+  static Facts finite(double low = -INFINITY, double high = INFINITY) {
+    return {low, high, false, false, false, false};
+  }
+  bool infinity() const { return minus_infinity || plus_infinity; }
+  bool is_finite() const { return !nan && !infinity(); }
+  bool may_be_zero() const { return low <= 0 && high >= 0; }
+  bool may_be_negative() const { return low < 0 || minus_infinity; }
+  double magnitude() const { return std::max(-low, high); }
+};
+
+/// Works facts out as they are asked for, in time that is linear in all. It rests on two assumptions, without which
+/// nothing would be known inside a network: sums and products of finite numbers do not overflow, and a layer with
+/// weights gets and gives finite numbers.
+class ValueFacts {
+ public:
+  const Facts& of(Value value);
+  /// Whether no input of the model and no random draw has a bearing on it, as for weights and tables.
+  bool is_fixed(Value value);
+
+ private:
+  bool has_weights(const Node& node);
+  Values operands_of(Value value);
+  Facts derive(Value value, const Values& operands);
+
+  std::unordered_map<Value, Facts, ValueHash> facts_;
+  std::unordered_map<Value, bool, ValueHash> is_fixed_;
+};
+
+}  // namespace tensorferry
