@@ -463,6 +463,7 @@ OPERATIONS = [
     lambda x, n: ops.normalize(x),
     lambda x, n: ops.gelu(x),
     lambda x, n: ops.leaky_relu(x, 0.1),
+    lambda x, n: ops.celu(x, 2.5),
     lambda x, n: ops.clip(x, -1, 1),
     lambda x, n: ops.roll(x, 2, 1),
     lambda x, n: ops.swapaxes(x, 1, -1),

@@ -42,6 +42,16 @@ def test_integer_operators_at_the_corners(folder, dtype):
     check_export(folder, lambda x, y: [f(x, y) for f in [*binary, lax.mul, lax.max]] + [f(x) for f in unary], (x, y))
 
 
+def test_constant_divisors_that_would_trap(folder):
+    divisors = np.int32([-1, 2])
+    check_export(folder, lambda x: [lax.div(x, divisors), lax.rem(x, divisors)], (np.int32([-(2**31), -7]),))
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e5m2])
+def test_floats_of_8_bits_overflow(folder, dtype):
+    check_export(folder, lambda x: x.astype(dtype).astype(np.float32), (np.float32([0.3, -440, 1e3, -1e6]),))
+
+
 @converts("power")
 def test_integer_powers_with_negative_exponents(folder):
     power = Primitive("power")  # JAX's own operators never write it for integers.

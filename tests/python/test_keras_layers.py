@@ -97,6 +97,11 @@ def test_an_activation_that_never_ran_has_its_initial_slope(name, tmp_path):
     check(functional(build, SEQUENCE), tmp_path / name, SEQUENCE)
 
 
+def test_softmax_rounds_a_mask_of_floats(tmp_path):
+    model = functional(lambda x: layers.Softmax(1)(x, mask=ops.sigmoid(x)), SEQUENCE)
+    check(model, tmp_path / "model.keras", SEQUENCE)
+
+
 def test_functions_of_other_modules_as_activations(tmp_path):
     def build(x):
         return [layers.Activation(f)(x) for f in (ops.gelu, tf.nn.gelu, tf.nn.swish, ops.leaky_relu, ops.sin)]

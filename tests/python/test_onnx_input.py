@@ -22,6 +22,7 @@ OLD_SPELLINGS = [
     case(10, "y = Resize(x, s)", s=SCALES),
     case(11, "y = Resize(x, roi, s)", roi=np.float32([]), s=SCALES),
     case(7, "y = BatchNormalization<spatial=0>(x, s, s, s, v)", s=normal(4, 5, 6), v=normal(4, 5, 6) ** 2),
+    case(7, "y = BatchNormalization<spatial=0, epsilon=0.5>(x, s, s, s, s)", s=normal(4, 5, 6) ** 2),
     case(8, "y = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0,4.0]>(x)"),
     case(8, "a = Affine<alpha=2.0, beta=1.0>(x)  y = ThresholdedRelu<alpha=0.5>(a)"),
     case(9, "y = DynamicSlice(x, a, b, a)", a=np.int64([1]), b=np.int64([3])),
@@ -42,6 +43,7 @@ OLD_SPELLINGS = [
     case(13, "y = Reshape(x, s)", 3, s=np.int64([0, -1, 0])),
     case(10, "y = RoiAlign(x, r, i)", r=np.float32([[0, 1, 3, 4]]), i=np.int64([1])),
     case(16, 'y = GridSample<mode="bicubic">(x, g)', g=normal(2, 3, 3, 2)),
+    case(17, "u = Unsqueeze(x, last)  y = DFT(u)", 5, last=np.int64([-1])),
     case(13, 'y = AveragePool<kernel_shape=[2,2], strides=[2,2], auto_pad="SAME_LOWER">(x)'),
     case(13, "y = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)"),
 ]
@@ -64,6 +66,17 @@ def test_an_old_opset_keeps_its_meaning(tmp_path, model, opset):
 def test_a_later_operator_is_spelt_out_for_an_earlier_opset(tmp_path, model, opset):
     assert opset_of(check(tmp_path, model, X)) == opset
     assert opset_of(check(tmp_path, model, X, flags=["--opset", 18])) == 18
+
+
+def test_the_first_concat_joins_channels_by_default(tmp_path):
+    model = parse("g (float[2,4,5,6] x) => (float[2,8,5,6] y) { y = Concat(x, x) }", 3)
+    assert_same(convert(save(model, tmp_path)).run(X), [np.concatenate([X, X], 1)])
+
+
+def test_a_dropout_in_training_mode_drops(tmp_path):
+    text = "g (float[n] x) => (float[n] y) { y = Dropout(x, ratio, training) }"
+    model = parse(text, ratio=np.float32(0.5), training=np.True_)
+    assert set(convert(save(model, tmp_path)).run(np.ones(99, np.float32))[0]) == {0, 2}
 
 
 def test_an_if_that_yields_an_optional_sequence(tmp_path):

@@ -167,6 +167,24 @@ def test_the_extrema_of_no_narrow_integers(tmp_path, dtype):
     check_graph(tmp_path, lambda x: [tf.reduce_max(x, 1), tf.reduce_min(x, 1)], [tf.TensorSpec([2, None], dtype)], runs)
 
 
+def test_training_statistics_of_one_element(tmp_path):
+    def function(x):
+        return tf.compat.v1.nn.fused_batch_norm(x, [1.0, 2.0], [3.0, 4.0], is_training=True)
+
+    check_graph(tmp_path, function, [tf.TensorSpec([None, 1, 1, 2])], [(np.float32([[[[5, -6]]]]),)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "window", "padding"),
+    [(np.float32, [1, 1, 1, 2], "VALID"), (np.int64, [1, 3, 2, 1], [[0, 0], [2, 1], [1, 0], [0, 0]])],
+    ids=["channels", "int64_with_explicit_pads"],
+)
+def test_max_pools_that_onnx_has_no_operator_for(tmp_path, dtype, window, padding):
+    x = np.random.default_rng(0).integers(-99, 99, [2, 5, 4, 4]).astype(dtype)
+    specs = [tf.TensorSpec([None, 5, 4, 4], dtype)]
+    check_graph(tmp_path, lambda x: tf.nn.max_pool2d(x, window, window, padding), specs, [(x,)])
+
+
 def test_the_mean_of_no_complex_numbers(tmp_path):
     runs = [(np.arange(size, dtype=np.float32),) for size in (0, 3)]
     check_graph(tmp_path, lambda x: tf.math.imag(tf.reduce_mean(tf.complex(x, -x))), [tf.TensorSpec([None])], runs)

@@ -142,6 +142,15 @@ def test_weights_alone_are_quantized(tmp_path, bits, block, flags):
     assert_same(convert_bytes(tmp_path, g.pack(), *flags).run(x, ids), [x @ real.T, real[ids]], atol=1e-3)
 
 
+@pytest.mark.parametrize("ids", [np.int32(2), np.int32([[2, 0, 1], [1, 1, 3]])], ids=["scalar", "matrix"])
+def test_rows_of_a_table_with_a_scale_for_each_column(tmp_path, ids):
+    g, integers, scales = Subgraph(), levels("int8", 4, 3), np.float32([0.01, 0.02, 0.05])
+    real = g.tensor([4, 3])
+    g.op("DEQUANTIZE", [g.constant(integers, scale=scales, axis=1)], [real])
+    g.op("GATHER", [real, g.input(ids.shape, "int32")], [g.output()], "Gather")
+    check(tmp_path, g, [[ids]])
+
+
 @pytest.mark.parametrize("flags", [[], ["--dequantize"]], ids=str)
 def test_old_files_declare_signed_weights_as_uint8(tmp_path, flags):
     g = Subgraph()
@@ -255,6 +264,17 @@ def test_quantize_then_dequantize(tmp_path, dtype, mode):
         return [[tf.quantization.dequantize(*q, mode, axis=axis), q[1], q[2]] for q, axis in quantized]
 
     check_graph(tmp_path, model, [spec_of(X, [0])], [[X]], atol=1e-4 if dtype == tf.qint16 else 1e-5)
+
+
+@pytest.mark.parametrize("mode", ["MIN_COMBINED", "SCALED"])
+def test_a_narrow_range_and_one_below_the_least_width(tmp_path, mode):
+    def model(x):
+        narrow = tf.quantization.quantize(x, -2.0, 1.3, tf.qint8, mode, narrow_range=True)
+        widened = tf.quantization.quantize(x / 9, 0.0, 0.1, tf.qint8, mode, ensure_minimum_range=0.25)
+        lopsided = tf.quantization.dequantize(narrow.output, -2.0, 1.3, mode, narrow_range=True)
+        return lopsided, tf.quantization.dequantize(*widened, mode)
+
+    check_graph(tmp_path, model, [spec_of(X, [0])], [[X]])
 
 
 @converts("UniformQuantize UniformDequantize")

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
+from onnx_models import check, parse
 from tf_models import check_graph, spec_of
 
 nn = tf.nn
@@ -64,6 +65,20 @@ def fake_quant(x, high=5):
     return tf.quantization.fake_quant_with_min_max_args(x, -5, high)
 
 
+def centred_apart(x, combine):
+    inverse = tf.math.rsqrt(mean((x - mean(x)) ** 2) + 1e-3)
+    return combine(x * inverse, mean(x) * inverse)
+
+
+def attention(queries, keys):
+    return nn.softmax(tf.matmul(queries, keys, transpose_b=True)) @ tf.sin(keys)
+
+
+def gather_wrapped_below(x, bound):
+    indices = positives(x) % 2 * 5 - 3
+    return tf.gather(GAIN, tf.where(indices < bound, indices + 6, indices))
+
+
 def case(name, x, function, **counts):
     return pytest.param(x, function, counts, id=name)
 
@@ -85,6 +100,7 @@ CASES = [
         BatchNormalization=1,
         Transpose=2,
     ),
+    case("infinite_scale", IMAGE, lambda x: conv(x) * np.append(GAIN[1:], np.float32(np.inf)), Mul=1),
     case("scale_by_position", IMAGE, lambda x: conv(x) * normal(10, 1), Mul=1),
     case(
         "transposed_conv",
@@ -105,6 +121,8 @@ CASES = [
     case("pad_average", IMAGE, lambda x: nn.avg_pool2d(pad(x), 3, 2, "VALID"), Pad=0),
     case("pad_average_same", IMAGE, lambda x: nn.avg_pool2d(pad(x), 5, 1, "SAME"), Pad=1),
     case("crop", IMAGE, lambda x: conv(x)[:, 1:, :-1], Slice=0),
+    case("crop_after_strides", IMAGE, lambda x: nn.conv2d(x, normal(5, 5, 4, 2), 2, "SAME")[:, 1:], Slice=1),
+    case("crop_with_steps", IMAGE[:, :3], lambda x: conv(x)[:, ::2], Slice=1),
     case("deep_crop", IMAGE, lambda x: conv(x)[:, 2:], Slice=1),
     case(
         "conv1d",
@@ -146,6 +164,11 @@ CASES = [
     case("nearly_undone_scale", TOKENS, lambda x: tf.atanh(-(tf.sign(x) * -0.999999)), Mul=1),
     case("clip", TOKENS, lambda x: tf.minimum(tf.maximum(x, -1.0), 2.0), Clip=1),
     case("crossed_bounds", TOKENS, lambda x: tf.maximum(tf.minimum(x, -1.0), 2.0), Clip=0),
+    case("relu_above_its_bound", TOKENS, lambda x: tf.minimum(nn.relu(x), -1.0), Clip=0),
+    case("mean", TOKENS, lambda x: tf.reduce_sum(x, 2) / 6, ReduceMean=1, Div=0),
+    case("sum_over_another_count", TOKENS, lambda x: tf.reduce_sum(x, 2) / 5, ReduceMean=0),
+    case("spread_mask", TOKENS, lambda x: tf.where(tf.ones_like(x, tf.bool) & (x[0] > 0), x, -x), And=0),
+    case("erased_mask", TOKENS, lambda x: tf.where(tf.zeros_like(x, tf.bool) & (x[0] > 0), x, -x)),
     case("prelu", TOKENS, lambda x: nn.relu(x) - GAIN * nn.relu(-x), PRelu=1),
     case("prelu_by_size", TOKENS, lambda x: nn.relu(x) + GAIN * (x - tf.abs(x)) * 0.5, PRelu=1, Mul=0),
     case("other_size", TOKENS, lambda x: nn.relu(x) + GAIN * (tf.abs(x) - x) * 0.5, PRelu=0),
@@ -188,6 +211,12 @@ CASES = [
     ),
     case("rms_norm", TOKENS, lambda x: x * tf.math.rsqrt(mean(x * x) + 1e-6) * GAIN, RMSNormalization=1, Mul=0),
     case("rms_of_another", TOKENS, lambda x: tf.sin(x) * tf.math.rsqrt(mean(x * x) + 1e-6), RMSNormalization=0),
+    case("mean_of_fourth_powers", TOKENS, lambda x: x * tf.math.rsqrt(mean(x**4) + 1e-6), RMSNormalization=0),
+    case("subtracted_squares", TOKENS, lambda x: x * tf.math.rsqrt(99 - mean(x * x)), RMSNormalization=0),
+    case("layer_norm_as_a_sum", TOKENS, lambda x: centred_apart(x, tf.subtract), LayerNormalization=1),
+    case("added_mean", TOKENS, lambda x: centred_apart(x, tf.add), LayerNormalization=0),
+    case("scaled_queries", IMAGE, lambda x: attention(x * 0.5, x), Attention=1, Mul=0),
+    case("shifted_queries", IMAGE, lambda x: attention(x + 0.5, x), Attention=1, Add=1),
     case("group_norm", IMAGE, lambda x: conv(group_norm(conv(x)) * GAIN, seed=1), InstanceNormalization=1, Transpose=2),
     case(
         "einsum",
@@ -232,6 +261,10 @@ CASES = [
     ),
     case("slices", TOKENS, lambda x: x[:, 1:][:, :, ::2], Slice=1),
     case("slices_of_one_axis", TOKENS, lambda x: x[:, 1:][:, ::-2], Slice=2),
+    case("undone_reversal", TOKENS, lambda x: tf.sin(tf.reverse(tf.reverse(x, [1]), [1])), Slice=0),
+    case("reversals_of_two_axes", TOKENS, lambda x: tf.sin(tf.reverse(tf.reverse(x, [1]), [2])), Slice=1),
+    case("wrapped_indices", MATRIX, lambda x: gather_wrapped_below(x, 0), Less=0),
+    case("indices_wrapped_below_another_bound", MATRIX, lambda x: gather_wrapped_below(x, 1), Less=1),
     case("reshapes", TOKENS, lambda x: tf.reshape(tf.sin(tf.reshape(x, [-1])) * 2, tf.shape(x)), Reshape=0, Shape=0),
 ]
 
@@ -264,6 +297,11 @@ def test_the_last_value_of_a_counter(tmp_path, step, holds):
 
     runs = [np.int32(pair) for pair in ([2, 7], [7, 2], [3, 3])]
     check_graph(tmp_path, function, [tf.TensorSpec([], tf.int32)] * 2, runs)
+
+
+def test_a_scale_folds_into_each_group_of_a_transposed_convolution(tmp_path):
+    text = "g (float[n,4,3] x) => (float[n,6,4] y) { c = ConvTranspose<group=2>(x, w)  y = Mul(c, gain) }"
+    assert check(tmp_path, parse(text, w=normal(4, 3, 2), gain=GAIN[:, None]), normal(2, 4, 3)).ops["Mul"] == 0
 
 
 def test_equal_weights_are_stored_once(tmp_path):

@@ -1,13 +1,19 @@
 """The operators of StableHLO that a plain JAX program does not write, or writes only for some platforms or shapes."""
 
+import operator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+import tensorflow as tf
 from harness import assert_same, convert
 from jax import lax
 from jax.extend.random import threefry2x32_p
 from jax_models import check_export, numbers, save_artifact
 from operator_claims import converts, converts_each
+from tensorflow.compiler.tf2xla.python import xla
+from tf_models import build_graph
 
 X, VECTOR = numbers((2, 3)), np.float32([0.5, 1, 2])
 MATRIX_TYPE, VECTOR_TYPE = "tensor<2x3xf32>", "tensor<3xf32>"
@@ -53,6 +59,17 @@ def test_operators_that_jax_never_writes(tmp_path, op):
     types = ", ".join(MATRIX_TYPE if name == "a" else VECTOR_TYPE for name in names)
     body = f'%y:{len(expected)} = "stablehlo.{op}"({operands}) {attributes} : ({types})'
     check_text(tmp_path, body, [X, VECTOR], expected)
+
+
+@pytest.mark.parametrize("direction", ["EQ", "NE", "GE", "GT", "LE", "LT"])
+def test_comparisons_in_total_order(tmp_path, direction):
+    ordered = np.float32([-np.inf, -1, -0.0, 0, 2, np.inf, np.nan])
+    left, right = np.indices([7, 7])
+    reals, flags = "tensor<7x7xf32>", "tensor<7x7xi1>"
+    body = f"""%holds = stablehlo.compare {direction}, %a, %b, TOTALORDER : ({reals}, {reals}) -> {flags}
+      %y = stablehlo.convert %holds : ({flags})"""
+    expected = getattr(operator, direction.lower())(left, right)
+    check_text(tmp_path, body, [ordered[left], ordered[right]], [np.float32(expected)])
 
 
 @converts("after_all create_token")
@@ -132,3 +149,19 @@ def test_factors_for_each_platform_and_precision(tmp_path):
     check_export(tmp_path, solved, (x,), platforms=["tpu"])
     with jax.enable_x64():
         check_export(tmp_path, lambda *xs: [(solved(x), lax.linalg.lu(x)) for x in xs], (x, np.float64(x)))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_only_indices_from_0_make_an_argmax(tmp_path, first):
+    def larger(x, i, y, j):
+        wins = (x > y) | tf.math.is_nan(x)
+        return tf.where(wins, x, y), tf.where(wins | (tf.equal(x, y) & (i < j)), i, j)
+
+    def function(x):
+        reducer = tf.function(larger).get_concrete_function(*[tf.TensorSpec([]), tf.TensorSpec([], tf.int32)] * 2)
+        return xla.variadic_reduce([x, tf.range(first, first + tf.size(x))], [-np.inf, 0], [0], reducer)
+
+    graph, outputs = build_graph(function, [tf.TensorSpec([None])])
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    model = convert(tmp_path / "m.pb", "--outputs", ",".join(outputs))
+    assert_same(model.run(np.float32([1, 7, 3])), [np.float32(7), np.int32(first + 1)])
