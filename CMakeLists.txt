@@ -39,7 +39,7 @@ endif()
 find_package(fmt CONFIG REQUIRED)
 
 # Every folder of src/ is a library, and says in its own CMakeLists.txt what it depends on.
-file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+file(GLOB folders CONFIGURE_DEPENDS src/*/CMakeLists.txt src/frontends/*/CMakeLists.txt)
 foreach(list_file IN LISTS folders)
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})

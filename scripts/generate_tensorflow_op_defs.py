@@ -1,4 +1,4 @@
-"""Writes src/tensorflow/op_defs.inc from the registry of the installed TensorFlow.
+"""Writes src/frontends/tensorflow/op_defs.inc from the registry of the installed TensorFlow.
 
 A GraphDef names an operator's outputs by argument and omits attributes that have their default, so reading one takes
 these facts about each operator. Any attribute that is not listed makes its node a refusal.
@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-TARGET = Path(__file__).parent.parent / "src/tensorflow/op_defs.inc"
+TARGET = Path(__file__).parent.parent / "src/frontends/tensorflow/op_defs.inc"
 # Operators that no served graph converts through. They are still refused by name.
 LEFT_OUT = re.compile(r"Dataset|TPU|^_(?!Fused)|Apply|BoostedTrees|Collective|^Xla(Sparse|Local)|Summary|Accumulator")
 DTYPES = {

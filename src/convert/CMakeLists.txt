@@ -1,5 +1,6 @@
 tensorferry_library(convert PUBLIC
-  tensorferry_passes
+  tensorferry_targets
+  tensorferry_writer
   tensorferry_onnx
   tensorferry_stablehlo
   tensorferry_tensorflow

@@ -4,7 +4,7 @@
 #include "convert/pipeline.h"
 #include "convert/ports.h"
 #include "ir/axes.h"
-#include "onnx/writer.h"
+#include "writer/writer.h"
 
 namespace tensorferry {
 namespace {

@@ -2,20 +2,20 @@
 
 #include <filesystem>
 
-#include "keras/lowerings.h"
-#include "keras/reader.h"
-#include "onnx/reader.h"
-#include "passes/ends.h"
-#include "stablehlo/containers.h"
-#include "stablehlo/lowerings.h"
+#include "frontends/keras/lowerings.h"
+#include "frontends/keras/reader.h"
+#include "frontends/onnx/reader.h"
+#include "frontends/stablehlo/containers.h"
+#include "frontends/stablehlo/lowerings.h"
+#include "frontends/tensorflow/containers.h"
+#include "frontends/tensorflow/lowerings.h"
+#include "frontends/tfjs/lowerings.h"
+#include "frontends/tfjs/reader.h"
+#include "frontends/tflite/lowerings.h"
+#include "frontends/tflite/reader.h"
+#include "passes/structure/ends.h"
 #include "support/files.h"
 #include "support/source_files.h"
-#include "tensorflow/containers.h"
-#include "tensorflow/lowerings.h"
-#include "tfjs/lowerings.h"
-#include "tfjs/reader.h"
-#include "tflite/lowerings.h"
-#include "tflite/reader.h"
 
 namespace tensorferry {
 namespace {

@@ -16,7 +16,7 @@ std::string advice_on_ranks(const Model& model) {
   return fmt::format("give each input's shape, with -1 for a size that varies: --inputs {}", quote(join(specs, ",")));
 }
 
-Obstacles collect(const Model& model, std::string_view marker) {
+Obstacles collect(const Model& model, Op marker) {
   Obstacles obstacles;
   std::map<std::pair<std::string, std::string>, Obstacle> groups;
   std::set<std::tuple<std::string, std::string, std::string>> listed;
@@ -39,8 +39,8 @@ Obstacles collect(const Model& model, std::string_view marker) {
 }  // namespace
 
 Obstacles find_obstacles(const Model& model) {
-  Obstacles refused = collect(model, kRefusedOp);
-  return refused.list.empty() ? collect(model, kBlockedOp) : std::move(refused);
+  Obstacles refused = collect(model, Op::kRefused);
+  return refused.list.empty() ? collect(model, Op::kBlocked) : std::move(refused);
 }
 
 std::string describe(const std::string& source, const std::vector<Obstacle>& obstacles) {

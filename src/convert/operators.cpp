@@ -1,9 +1,9 @@
 #include "tensorferry/operators.h"
 
-#include "stablehlo/lowerings.h"
-#include "tensorflow/lowerings.h"
-#include "tensorflow/operator_notes.h"
-#include "tflite/lowerings.h"
+#include "frontends/stablehlo/lowerings.h"
+#include "frontends/tensorflow/lowerings.h"
+#include "frontends/tensorflow/operator_notes.h"
+#include "frontends/tflite/lowerings.h"
 
 namespace tensorferry {
 

@@ -5,26 +5,26 @@
 
 #include "convert/formats.h"
 #include "convert/obstacles.h"
+#include "frontends/onnx/reader.h"
 #include "ir/text_form.h"
 #include "ir/verifier.h"
-#include "onnx/reader.h"
 #include "ops/dead_code.h"
 #include "ops/kept_nodes.h"
 #include "ops/schema.h"
-#include "passes/changed_sizes.h"
-#include "passes/custom_ops.h"
-#include "passes/dequantize.h"
-#include "passes/ends.h"
-#include "passes/half_precision.h"
-#include "passes/legalise/compilers.h"
-#include "passes/legalise/exact_quantization.h"
-#include "passes/legalise/legalise.h"
-#include "passes/lists.h"
-#include "passes/loops.h"
-#include "passes/optimise.h"
-#include "passes/plain_tensors.h"
-#include "passes/variables.h"
-#include "passes/zero_sums.h"
+#include "passes/control_flow/lists.h"
+#include "passes/control_flow/loops.h"
+#include "passes/optimise/optimise.h"
+#include "passes/optimise/zero_sums.h"
+#include "passes/structure/changed_sizes.h"
+#include "passes/structure/custom_ops.h"
+#include "passes/structure/dequantize.h"
+#include "passes/structure/ends.h"
+#include "passes/structure/variables.h"
+#include "targets/compilers.h"
+#include "targets/half_precision.h"
+#include "targets/legalise.h"
+#include "targets/onnxruntime/exact_quantization.h"
+#include "targets/plain_tensors.h"
 
 namespace tensorferry {
 namespace {
@@ -71,9 +71,9 @@ bool needs_its_body(const Node& node, int opset) {
   if (!newest) return false;
   const Signature* own = find_signature(node.op, opset);
   // ONNX Runtime's Attention gives other scores than the standard's, and takes no mask beside the lengths of the keys.
-  if (node.op == "Attention" && (node.outputs().size() > 3 || (node.optional_input(3) && node.optional_input(6))))
+  if (node.op == Op::kAttention && (node.outputs().size() > 3 || (node.optional_input(3) && node.optional_input(6))))
     return true;
-  if (!own) return node.outputs().size() > 1 || !older_opset_rules().contains(node.op);
+  if (!own) return node.outputs().size() > 1 || !older_opset_rules().contains(node.op.id());
   return std::any_of(node.attrs.begin(), node.attrs.end(), [&](const Attributes::Entry& entry) {
     const auto& [name, value] = entry;
     return newest->attributes.contains(name) && !own->attributes.contains(name) &&
@@ -87,7 +87,7 @@ Model shape_for_target(Model model, const Options& options) {
   model = onnx_input::expand_standard_functions(std::move(model), [&](const Node& node) {
     return (is_onnx && needs_its_body(node, opset)) || !engine_has_operator(options.target, node.op);
   });
-  if (!engine_has_operator(options.target, "Loop")) model = unroll_short_loops(model);
+  if (!engine_has_operator(options.target, Op::kLoop)) model = unroll_short_loops(model);
   if (options.target != Engine::kOnnxRuntime) model = remove_containers(model);
   if (!find_obstacles(model).list.empty()) return model;
   drop_unobserved_zero_sums(model);

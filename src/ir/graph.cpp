@@ -21,6 +21,18 @@ size_t Value::id() const { return data().id; }
 const std::string& Value::name() const { return data().name; }
 bool Value::is_blocked() const { return data().blocked; }
 
+const Strings& Value::aliases() const {
+  static const Strings none;
+  return data().aliases ? *data().aliases : none;
+}
+
+void Value::add_path(std::string path) const {
+  if (path.empty() || path == name()) return;
+  if (name().empty()) return set_name(std::move(path));
+  if (!data().aliases) data().aliases = std::make_unique<Strings>();
+  data().aliases->push_back(std::move(path));
+}
+
 void Value::set_name(std::string name) const { data().name = std::move(name); }
 void Value::set_elements(Dims elements) const { data().elements = std::make_unique<const Dims>(std::move(elements)); }
 void Value::set_blocked() const { data().blocked = true; }
@@ -53,9 +65,7 @@ std::optional<Dims> Value::elements() const {
   return to_dims(constant()->ints());
 }
 
-Node* Value::produced_by(std::string_view op) const {
-  return data_ && producer() && producer()->op == op ? producer() : nullptr;
-}
+Node* Value::produced_by(Op op) const { return data_ && producer() && producer()->op == op ? producer() : nullptr; }
 
 Node* Value::sole_user() const {
   Node* user = uses().empty() ? nullptr : uses()[0].node;
@@ -150,7 +160,7 @@ void Node::add_region(Graph& region) {
 }
 
 Graph::Graph(Model& model) : model_(&model), first_(&model.new_node()), terminator_(first_) {
-  terminator_->op = "core.Return";
+  terminator_->op = Op::kReturn;
   terminator_->graph_ = this;
 }
 
@@ -187,10 +197,10 @@ void Graph::unlink(Node& node) {
   node.graph_ = nullptr;
 }
 
-Node& Graph::add_node(std::string op, const Values& inputs, Attributes attrs, const Types& output_types,
-                      OriginPtr origin, Node* before) {
+Node& Graph::add_node(Op op, const Values& inputs, Attributes attrs, const Types& output_types, OriginPtr origin,
+                      Node* before) {
   Node& node = model_->new_node();
-  node.op = std::move(op);
+  node.op = model_->kept(op);
   node.attrs = std::move(attrs);
   node.origin = std::move(origin);
   link(node, before ? *before : *terminator_);
@@ -236,7 +246,7 @@ int64_t count_nodes(const Graph& graph) {
   return count;
 }
 
-int64_t count_nodes(const Graph& graph, std::string_view op) {
+int64_t count_nodes(const Graph& graph, Op op) {
   int64_t count = 0;
   walk(graph, [&](const Node& node) { count += node.op == op; });
   return count;

@@ -8,6 +8,7 @@
 
 #include "ir/attributes.h"
 #include "ir/axes.h"
+#include "ir/op.h"
 #include "support/error.h"
 
 namespace tensorferry {
@@ -51,7 +52,7 @@ class Value {
   /// Null for arguments and constants.
   Node* producer() const;
   /// The producer, if it runs this operator.
-  Node* produced_by(std::string_view op) const;
+  Node* produced_by(Op op) const;
   /// The graph that defines it; null for constants.
   Graph* graph() const;
   /// Its position among its producer's outputs or its graph's arguments.
@@ -62,13 +63,17 @@ class Value {
   Node* sole_user() const;
   /// Numbers the values of a model from 0.
   size_t id() const;
-  /// The source's name for it, if any.
+  /// Its path in the source, scoped by the calls and layers that it came through; empty if it has none.
   const std::string& name() const;
+  /// The further paths that identities and the ends of calls gave it.
+  const Strings& aliases() const;
   /// Whether it depends on a node that was refused.
   bool is_blocked() const;
 
   void set_type(Type type) const;
   void set_name(std::string name) const;
+  /// The first path that a value gets is its name, and the others are aliases.
+  void add_path(std::string path) const;
   void set_elements(Dims elements) const;
   void set_blocked() const;
   void replace_all_uses_with(Value other) const;
@@ -96,11 +101,10 @@ struct Origin {
 using OriginPtr = std::shared_ptr<const Origin>;
 OriginPtr make_origin(std::string name, std::string op);
 
-/// Operators of ONNX's default domain have their bare name. All others have a prefix: "tf.Conv2D", "core.While",
-/// "ai.onnx.ml.LabelEncoder".
 class Node {
  public:
-  std::string op;
+  /// A name outside the table must be one that the model keeps; see Model::kept.
+  Op op;
   Attributes attrs;
   OriginPtr origin;
 
@@ -166,7 +170,7 @@ class Graph {
   std::vector<Node*> nodes() const;
 
   /// Adds a node as it is given, at the end or in front of `before`. Readers use this; all else uses a Builder.
-  Node& add_node(std::string op, const Values& inputs, Attributes attrs, const Types& output_types, OriginPtr origin,
+  Node& add_node(Op op, const Values& inputs, Attributes attrs, const Types& output_types, OriginPtr origin,
                  Node* before = nullptr);
   /// Removes a node with its regions. Its outputs must be unused, or their users must be erased too.
   void erase(Node& node);
@@ -194,6 +198,6 @@ class Graph {
 /// Visits every node of the graph and its regions, a node before those of its regions. Erased nodes are skipped.
 void walk(const Graph& graph, const std::function<void(Node&)>& visit);
 int64_t count_nodes(const Graph& graph);
-int64_t count_nodes(const Graph& graph, std::string_view op);
+int64_t count_nodes(const Graph& graph, Op op);
 
 }  // namespace tensorferry

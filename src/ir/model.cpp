@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory_resource>
+#include <set>
 #include <unordered_map>
 
 #include "ir/value_data.h"
@@ -18,6 +19,7 @@ struct Model::Arena {
   std::pmr::deque<Node> nodes{&node_memory};
   std::deque<Graph> graphs;
   std::unordered_multimap<size_t, Value> constants;
+  std::set<std::string, std::less<>> operator_names;
 };
 
 Model::Model() : arena_(std::make_unique<Arena>()) { new_region(); }
@@ -67,6 +69,12 @@ Value Model::constant(const Tensor& tensor) {
   return value;
 }
 
+Op Model::kept(Op op) {
+  if (op != Op::kOutsideTable) return op;
+  const auto known = arena_->operator_names.find(op.name());
+  return known != arena_->operator_names.end() ? *known : *arena_->operator_names.emplace(op.name()).first;
+}
+
 void Model::note(std::string text) {
   if (!contains(info.notes, text)) info.notes.push_back(std::move(text));
 }
@@ -79,9 +87,8 @@ Value Model::new_value(Type type) {
 }
 
 Node& Model::new_node() {
-  // Not an Error, which would count as the refusal of one node and let the conversion go on.
   if (std::ssize(arena_->nodes) >= limits::kNodes) {
-    throw std::length_error(fmt::format("the model expands to more than the limit of {} nodes", limits::kNodes));
+    throw LimitExceeded(fmt::format("the model expands to more than the limit of {} nodes", limits::kNodes));
   }
   return arena_->nodes.emplace_back();
 }

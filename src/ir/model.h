@@ -50,6 +50,9 @@ class Model {
   /// One more than the largest Value::id.
   size_t value_count() const;
 
+  /// The same operator, with a name that lives as long as the model.
+  Op kept(Op op);
+
   /// Adds a note, once.
   void note(std::string text);
 

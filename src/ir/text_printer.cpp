@@ -62,7 +62,7 @@ class Printer {
 
   void print_node(const Node& node, const std::string& indent) {
     out_ += indent + names(node.outputs()) + (node.outputs().empty() ? "" : " = ");
-    out_ += fmt::format("{}({})", printable(node.op), names(node.inputs()));
+    out_ += fmt::format("{}({})", printable(node.op.name()), names(node.inputs()));
     Strings attributes;
     for (const auto& [key, value] : node.attrs) attributes.push_back(printable(key) + "=" + to_string(value));
     if (!attributes.empty()) out_ += " {" + join(attributes, ", ") + "}";

@@ -9,6 +9,7 @@ struct ValueData {
   size_t id = 0;
   Type type;
   std::string name;
+  std::unique_ptr<Strings> aliases;
   Node* producer = nullptr;
   Graph* argument_of = nullptr;
   size_t index = 0;

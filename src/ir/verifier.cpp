@@ -35,8 +35,8 @@ class Verifier {
  private:
   static void require(bool holds, const Node& node, std::string_view otherwise) {
     if (holds) return;
-    throw std::logic_error(fmt::format("invalid graph: {} from {} {}", printable(node.op),
-                                       quote(node.origin ? node.origin->name : ""), otherwise));
+    internal_error("invalid graph: {} from {} {}", printable(node.op.name()),
+                   quote(node.origin ? node.origin->name : ""), otherwise);
   }
 
   void check_inputs(const Node& node) {
@@ -54,13 +54,13 @@ class Verifier {
       return region < node.regions().size() && node.region(region).arguments().size() == arguments &&
              node.region(region).results().size() == results;
     };
-    if (node.op == "If" || node.op == "core.If" || node.op == "core.Case") {
+    if (node.op == Op::kIf || node.op == Op::kSourceIf || node.op == Op::kCase) {
       for (size_t i = 0; i < std::max<size_t>(node.regions().size(), 1); ++i) {
         require(has(i, 0, outputs), node, "does not fit its branches");
       }
-    } else if (node.op == "Loop") {
+    } else if (node.op == Op::kLoop) {
       require(has(0, inputs, outputs + 1) && outputs + 2 >= inputs, node, "does not fit its body");
-    } else if (node.op == "core.While") {
+    } else if (node.op == Op::kWhile) {
       require(inputs == outputs && has(0, inputs, 1) && has(1, inputs, inputs), node, "does not fit its regions");
     }
   }
@@ -73,7 +73,7 @@ class Verifier {
 
 void verify(const Model& model) {
   if (model.info.output_names.size() != model.main().results().size()) {
-    throw std::logic_error("invalid graph: the outputs and their names differ in number");
+    internal_error("invalid graph: the outputs and their names differ in number");
   }
   Verifier(model).check(model.main());
 }

@@ -4,7 +4,7 @@
 
 namespace tensorferry {
 
-/// Throws std::logic_error unless every value is defined before it is used and within its scope, the lists of uses
+/// Throws InternalError unless every value is defined before it is used and within its scope, the lists of uses
 /// are right, and loops and branches agree with their regions.
 void verify(const Model& model);
 

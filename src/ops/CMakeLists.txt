@@ -1,5 +1,4 @@
-find_package(Flatbuffers CONFIG REQUIRED NAMES FlatBuffers Flatbuffers flatbuffers)
-tensorferry_library(ops PUBLIC tensorferry_ir PRIVATE ONNX::onnx flatbuffers::flatbuffers)
+tensorferry_library(ops PUBLIC tensorferry_ir PRIVATE ONNX::onnx)
 tensorferry_hot_sources(elementwise_kernels.cpp)
 
 # The list of schemas for schema_registry.cpp.

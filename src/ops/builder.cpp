@@ -7,7 +7,7 @@
 #include "ops/infer.h"
 #include "ops/kept_nodes.h"
 #include "ops/lists.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "ops/simplify.h"
 #include "support/checked.h"
 #include "support/limits.h"
@@ -26,16 +26,16 @@ Type with_symbols(Type type) {
   return type;
 }
 
-size_t hash_of(std::string_view op, const Values& inputs, const Attributes& attrs) {
-  size_t seed = hash_combine(std::hash<std::string_view>()(op), attrs.hash());
+size_t hash_of(Op op, const Values& inputs, const Attributes& attrs) {
+  size_t seed = hash_combine(op.id(), attrs.hash());
   for (const Value input : inputs) seed = hash_combine(seed, ValueHash()(input));
   return seed;
 }
 
 // Two new lists may be filled with items of different shapes.
-bool is_reusable(std::string_view op) {
+bool is_reusable(Op op) {
   return is_standard(op) ? !is_random(op)
-                         : op.starts_with("core.") && op != kRefusedOp && op != kBlockedOp && op != lists::kNew;
+                         : has_trait(op, kInternal | kComposite) && !op.is(Op::kRefused, Op::kBlocked, Op::kListNew);
 }
 
 // Constants go last, so that patterns and equal nodes need one order only.
@@ -48,7 +48,7 @@ void order_operands(Call& call) {
 // An ONNX model need not declare what an operator of another domain yields, and then nothing can be inferred.
 bool has_untyped_input(const Call& call, const Model& model) {
   const auto is_untyped = [](Value x) { return x && !x.type().is_defined() && !x.is_blocked(); };
-  return std::any_of(call.inputs.begin(), call.inputs.end(), is_untyped) && call.op != "Cast" &&
+  return std::any_of(call.inputs.begin(), call.inputs.end(), is_untyped) && call.op != Op::kCast &&
          kept::source_opset(model);
 }
 
@@ -69,11 +69,11 @@ Builder::Builder(Model& model) : model_(&model) {
 
 Builder::~Builder() = default;
 
-Value Builder::op(std::string_view name, Values inputs, Attributes attrs) {
+Value Builder::op(Op name, Values inputs, Attributes attrs) {
   return emit({name, std::move(inputs), std::move(attrs)})[0];
 }
 
-Values Builder::op_with_outputs(std::string_view name, size_t outputs, Values inputs, Attributes attrs) {
+Values Builder::op_with_outputs(Op name, size_t outputs, Values inputs, Attributes attrs) {
   return emit({name, std::move(inputs), std::move(attrs), outputs});
 }
 
@@ -127,10 +127,10 @@ Values Builder::opaque(const Call& call, const Types& results, const std::vector
     if (const Node* equal = find_equal_node(call)) return equal->outputs();
   }
   const Scope& scope = *scopes_.back();
-  Node& node = scope.graph->add_node(std::string(call.op), call.inputs, call.attrs, {}, origin, scope.insertion_point);
+  Node& node = scope.graph->add_node(call.op, call.inputs, call.attrs, {}, origin, scope.insertion_point);
   const auto is_blocked = [](Value value) { return value && value.is_blocked(); };
-  bool blocked =
-      call.op == kRefusedOp || call.op == kBlockedOp || std::any_of(call.inputs.begin(), call.inputs.end(), is_blocked);
+  bool blocked = call.op == Op::kRefused || call.op == Op::kBlocked ||
+                 std::any_of(call.inputs.begin(), call.inputs.end(), is_blocked);
   for (Graph* region : regions) {
     node.add_region(*region);
     blocked |= std::any_of(region->results().begin(), region->results().end(), is_blocked);
@@ -144,14 +144,14 @@ Values Builder::opaque(const Call& call, const Types& results, const std::vector
 }
 
 Value Builder::refused(const Refusal& refusal, const Type& type) {
-  return opaque({kRefusedOp, {}, attributes_of(refusal)}, {type})[0];
+  return opaque({Op::kRefused, {}, attributes_of(refusal)}, {type})[0];
 }
 
 Value Builder::assume(Value x, const Dims& shape) {
   if (!x.type().is_tensor()) return x;
   // A fact that holds in a branch or on one trip must not be pinned on a value from outside it.
   const bool local = x.graph() == scopes_.back()->graph && (x.producer() || scopes_.size() == 1);
-  if (!x.has_rank() && !local) x = opaque({"Identity", {x}}, {x.type()})[0];
+  if (!x.has_rank() && !local) x = opaque({Op::kIdentity, {x}}, {x.type()})[0];
   if (!x.has_rank()) x.set_type(with_symbols(Type::of_rank(x.dtype(), std::ssize(shape))));
   if (x.rank() != std::ssize(shape)) refuse("it needs rank {}, and has {}", shape.size(), to_string(x.type()));
   remember(x);
@@ -177,7 +177,7 @@ Value Builder::add_argument(const Type& type) {
 
 void Builder::within(Graph& graph, const std::function<void()>& build) {
   if (std::ssize(scopes_) > limits::kNesting) {
-    throw std::length_error(fmt::format("loops and branches nest deeper than the limit of {}", limits::kNesting));
+    throw LimitExceeded(fmt::format("loops and branches nest deeper than the limit of {}", limits::kNesting));
   }
   scopes_.push_back(std::make_unique<Scope>(graph));
   const std::shared_ptr<void> leave(nullptr, [this](void*) { scopes_.pop_back(); });

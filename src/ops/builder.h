@@ -35,7 +35,7 @@ struct LoopStep {
   Values scans;
 };
 
-/// Adds ONNX operators, with the meaning that they have at kNewestOpset and for every element type; the legalising
+/// Adds ONNX operators, with the meaning that they have at kIrOpset and for every element type; the legalising
 /// pass sees to the rest. It infers types, folds constants, keeps shape arithmetic in one form, drops what does
 /// nothing and reuses equal nodes, so a method may return any existing value. What is ill-formed is refused.
 class Builder {
@@ -47,8 +47,8 @@ class Builder {
   ~Builder();
   Model& model() const { return *model_; }
 
-  Value op(std::string_view name, Values inputs, Attributes attrs = {});
-  Values op_with_outputs(std::string_view name, size_t outputs, Values inputs, Attributes attrs = {});
+  Value op(Op name, Values inputs, Attributes attrs = {});
+  Values op_with_outputs(Op name, size_t outputs, Values inputs, Attributes attrs = {});
   Values emit(Call call);
   /// A node as it is given, with no inference or folding: an internal operator, or one of another domain.
   Values opaque(const Call& call, const Types& results, const std::vector<Graph*>& regions = {});
@@ -76,36 +76,36 @@ class Builder {
   /// The same for elements that the source requires to be 0 or more.
   Dims sizes(Value x);
   /// Works for any rank, known or not.
-  Value shape_of(Value x) { return op("Shape", {x}); }
+  Value shape_of(Value x) { return op(Op::kShape, {x}); }
 
   // Element by element.
-  Value add(Operand x, Operand y) { return binary("Add", x, y); }
-  Value sub(Operand x, Operand y) { return binary("Sub", x, y); }
-  Value mul(Operand x, Operand y) { return binary("Mul", x, y); }
+  Value add(Operand x, Operand y) { return binary(Op::kAdd, x, y); }
+  Value sub(Operand x, Operand y) { return binary(Op::kSub, x, y); }
+  Value mul(Operand x, Operand y) { return binary(Op::kMul, x, y); }
   /// Integers round toward zero.
-  Value div(Operand x, Operand y) { return binary("Div", x, y); }
+  Value div(Operand x, Operand y) { return binary(Op::kDiv, x, y); }
   /// Of integers, with the sign of the divisor.
-  Value mod(Operand x, Operand y) { return binary("Mod", x, y); }
-  Value pow(Operand x, Operand y) { return binary("Pow", x, y); }
-  Value min(Operand x, Operand y) { return binary("Min", x, y); }
-  Value max(Operand x, Operand y) { return binary("Max", x, y); }
-  Value equal(Operand x, Operand y) { return binary("Equal", x, y); }
+  Value mod(Operand x, Operand y) { return binary(Op::kMod, x, y); }
+  Value pow(Operand x, Operand y) { return binary(Op::kPow, x, y); }
+  Value min(Operand x, Operand y) { return binary(Op::kMin, x, y); }
+  Value max(Operand x, Operand y) { return binary(Op::kMax, x, y); }
+  Value equal(Operand x, Operand y) { return binary(Op::kEqual, x, y); }
   Value not_equal(Operand x, Operand y) { return logical_not(equal(x, y)); }
-  Value less(Operand x, Operand y) { return binary("Less", x, y); }
-  Value less_equal(Operand x, Operand y) { return binary("LessOrEqual", x, y); }
-  Value greater(Operand x, Operand y) { return binary("Greater", x, y); }
-  Value greater_equal(Operand x, Operand y) { return binary("GreaterOrEqual", x, y); }
-  Value logical_and(Value x, Value y) { return op("And", {x, y}); }
-  Value logical_or(Value x, Value y) { return op("Or", {x, y}); }
-  Value logical_xor(Value x, Value y) { return op("Xor", {x, y}); }
-  Value logical_not(Value x) { return op("Not", {x}); }
-  Value neg(Value x) { return op("Neg", {x}); }
-  Value abs(Value x) { return op("Abs", {x}); }
-  Value floor(Value x) { return op("Floor", {x}); }
-  Value sqrt(Value x) { return op("Sqrt", {x}); }
-  Value exp(Value x) { return op("Exp", {x}); }
-  Value log(Value x) { return op("Log", {x}); }
-  Value binary(std::string_view name, Operand x, Operand y, Attributes attrs = {});
+  Value less(Operand x, Operand y) { return binary(Op::kLess, x, y); }
+  Value less_equal(Operand x, Operand y) { return binary(Op::kLessOrEqual, x, y); }
+  Value greater(Operand x, Operand y) { return binary(Op::kGreater, x, y); }
+  Value greater_equal(Operand x, Operand y) { return binary(Op::kGreaterOrEqual, x, y); }
+  Value logical_and(Value x, Value y) { return op(Op::kAnd, {x, y}); }
+  Value logical_or(Value x, Value y) { return op(Op::kOr, {x, y}); }
+  Value logical_xor(Value x, Value y) { return op(Op::kXor, {x, y}); }
+  Value logical_not(Value x) { return op(Op::kNot, {x}); }
+  Value neg(Value x) { return op(Op::kNeg, {x}); }
+  Value abs(Value x) { return op(Op::kAbs, {x}); }
+  Value floor(Value x) { return op(Op::kFloor, {x}); }
+  Value sqrt(Value x) { return op(Op::kSqrt, {x}); }
+  Value exp(Value x) { return op(Op::kExp, {x}); }
+  Value log(Value x) { return op(Op::kLog, {x}); }
+  Value binary(Op name, Operand x, Operand y, Attributes attrs = {});
   Value where(Value condition, Operand yes, Operand no);
   /// The bounds are scalars.
   Value clip(Value x, Operand low, Operand high);
@@ -140,8 +140,8 @@ class Builder {
   Value iota(const Dim& count, DType dtype = DType::kI64);
 
   /// `name` is ReduceSum or one of its kin. No axes means that nothing is reduced.
-  Value reduce(std::string_view name, Value x, const Ints& axes, bool keep_dims = false);
-  Value matmul(Value x, Value y) { return op("MatMul", {x, y}); }
+  Value reduce(Op name, Value x, const Ints& axes, bool keep_dims = false);
+  Value matmul(Value x, Value y) { return op(Op::kMatMul, {x, y}); }
 
   // Control flow. The callbacks build with this builder and may use any earlier value. A loop's run several times,
   // until the types of the carried values settle.
@@ -188,9 +188,8 @@ class Builder {
   bool computing_sizes_ = false;
 };
 
-/// The internal operators that stand for a refused node, and for one that could not be tried since its input was.
-inline constexpr std::string_view kRefusedOp = "core.Refused";
-inline constexpr std::string_view kBlockedOp = "core.Blocked";
+/// Of core.Refused, which stands for a refused node, and of core.Blocked, for one that could not be tried since its
+/// input was refused.
 Attributes attributes_of(const Refusal& refusal);
 
 }  // namespace tensorferry

@@ -79,7 +79,7 @@ Values Builder::if_else(Value condition, const Branch& then_branch, const Branch
   for (size_t i = 0; i < yes.results().size(); ++i) {
     types.push_back(as_seen_outside(*this, join(yes.results()[i].type(), no.results()[i].type())));
   }
-  Values results = opaque({"If", {condition}, {}, types.size()}, types, {&yes, &no});
+  Values results = opaque({Op::kIf, {condition}, {}, types.size()}, types, {&yes, &no});
   for (size_t i = 0; i < results.size(); ++i) {
     if (yes.results()[i] == no.results()[i]) results[i] = yes.results()[i];
   }
@@ -124,7 +124,7 @@ Values Builder::loop(Value trip_count, Value condition, const Values& first_valu
   // Types only ever widen, so this ends. Each level of nesting may double the work.
   while (true) {
     if (++bodies_built > limits::kLoopBodies) {
-      throw std::length_error(
+      throw LimitExceeded(
           fmt::format("a nest of loops expands to more than the limit of {} bodies", limits::kLoopBodies));
     }
     Graph& graph = region(concatenated({scalar_type(DType::kI64), scalar_type(DType::kBool)}, carried), build_body);
@@ -147,7 +147,7 @@ Values Builder::loop(Value trip_count, Value condition, const Values& first_valu
       results.push_back(type);
     }
     const Values inputs = concatenated({trip_count, condition ? condition : scalar(1, DType::kBool)}, initial);
-    return real_results.join(*this, opaque({"Loop", inputs, {}, results.size()}, results, {&graph}));
+    return real_results.join(*this, opaque({Op::kLoop, inputs, {}, results.size()}, results, {&graph}));
   }
 }
 

@@ -69,7 +69,7 @@ class Builder::SizeComputer {
     Attributes range;
     if (source.index > 0) range.set("start", source.index);
     if (end < source.value.rank()) range.set("end", end);
-    return b_.op("Shape", {source.value}, range);
+    return b_.op(Op::kShape, {source.value}, range);
   }
 
   Value polynomial(const Dim& dim) {

@@ -6,9 +6,10 @@
 
 namespace tensorferry {
 
-/// An operator applied to values, before it is a node. ONNX operators mean what they mean at kNewestOpset.
-struct Call {
-  std::string_view op;
+/// An operator applied to values, before it is a node.
+template <typename Name>
+struct CallOf {
+  Name op;
   Values inputs;
   Attributes attrs;
   size_t outputs = 1;
@@ -20,6 +21,10 @@ struct Call {
   }
   Value optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : Value(); }
 };
+
+using Call = CallOf<Op>;
+/// With the name that a source gives its operator.
+using SourceCall = CallOf<std::string_view>;
 
 inline Call call_of(const Node& node) { return {node.op, node.inputs(), node.attrs, node.outputs().size()}; }
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/tensor_views.h"
+#include "ops/operators.h"
 
 namespace tensorferry {
 namespace {
@@ -16,41 +17,41 @@ bool is_zero(Value x) { return x.uniform() == 0.0; }
 // The parts have one shape.
 Value paired(Builder& b, Value real, Value imaginary) {
   const DType dtype = real.dtype() == DType::kF64 ? DType::kC128 : DType::kC64;
-  return b.opaque({kComplexOp, {real, imaginary}}, {real.type().with_dtype(dtype)})[0];
+  return b.opaque({Op::kComplex, {real, imaginary}}, {real.type().with_dtype(dtype)})[0];
 }
 
 // These give the same result on each part alone.
-bool is_linear(std::string_view op) {
-  static const std::unordered_set<std::string_view> names = {"Add",
-                                                             "Compress",
-                                                             "Concat",
-                                                             "CumSum",
-                                                             "DepthToSpace",
-                                                             "Expand",
-                                                             "Flatten",
-                                                             "Gather",
-                                                             "GatherElements",
-                                                             "GatherND",
-                                                             "Identity",
-                                                             "Neg",
-                                                             "Pad",
-                                                             "ReduceMean",
-                                                             "ReduceSum",
-                                                             "Reshape",
-                                                             "ReverseSequence",
-                                                             "ScatterElements",
-                                                             "ScatterND",
-                                                             "Slice",
-                                                             "SpaceToDepth",
-                                                             "Split",
-                                                             "Squeeze",
-                                                             "Sub",
-                                                             "Tile",
-                                                             "Transpose",
-                                                             "Trilu",
-                                                             "Unsqueeze",
-                                                             "Where"};
-  return names.contains(op);
+bool is_linear(Op op) {
+  static const std::unordered_set<Op::Id> names = {Op::kAdd,
+                                                   Op::kCompress,
+                                                   Op::kConcat,
+                                                   Op::kCumSum,
+                                                   Op::kDepthToSpace,
+                                                   Op::kExpand,
+                                                   Op::kFlatten,
+                                                   Op::kGather,
+                                                   Op::kGatherElements,
+                                                   Op::kGatherND,
+                                                   Op::kIdentity,
+                                                   Op::kNeg,
+                                                   Op::kPad,
+                                                   Op::kReduceMean,
+                                                   Op::kReduceSum,
+                                                   Op::kReshape,
+                                                   Op::kReverseSequence,
+                                                   Op::kScatterElements,
+                                                   Op::kScatterND,
+                                                   Op::kSlice,
+                                                   Op::kSpaceToDepth,
+                                                   Op::kSplit,
+                                                   Op::kSqueeze,
+                                                   Op::kSub,
+                                                   Op::kTile,
+                                                   Op::kTranspose,
+                                                   Op::kTrilu,
+                                                   Op::kUnsqueeze,
+                                                   Op::kWhere};
+  return names.contains(op.id());
 }
 
 Values on_each_part(Builder& b, const Call& call) {
@@ -102,7 +103,7 @@ Value quotient(Builder& b, Value x, Value y) {
 }
 
 Value from_polar(Builder& b, Value radius, Value angle) {
-  return make_complex(b, b.mul(radius, b.op("Cos", {angle})), b.mul(radius, b.op("Sin", {angle})));
+  return make_complex(b, b.mul(radius, b.op(Op::kCos, {angle})), b.mul(radius, b.op(Op::kSin, {angle})));
 }
 
 Value times_i(Builder& b, Value z) {
@@ -112,16 +113,16 @@ Value times_i(Builder& b, Value z) {
 
 Value hyperbolic(Builder& b, Value z, bool sine) {
   const auto [x, y] = parts_of(b, z);
-  return make_complex(b, b.mul(b.op(sine ? "Sinh" : "Cosh", {x}), b.op("Cos", {y})),
-                      b.mul(b.op(sine ? "Cosh" : "Sinh", {x}), b.op("Sin", {y})));
+  return make_complex(b, b.mul(b.op(sine ? Op::kSinh : Op::kCosh, {x}), b.op(Op::kCos, {y})),
+                      b.mul(b.op(sine ? Op::kCosh : Op::kSinh, {x}), b.op(Op::kSin, {y})));
 }
 
 // By the addition theorem, which stays finite where sinh and cosh overflow.
 Value hyperbolic_tangent(Builder& b, Value z) {
   const auto [x, y] = parts_of(b, z);
-  const Value t = b.op("Tanh", {x});
-  const Value sine = b.op("Sin", {y});
-  const Value cosine = b.op("Cos", {y});
+  const Value t = b.op(Op::kTanh, {x});
+  const Value sine = b.op(Op::kSin, {y});
+  const Value cosine = b.op(Op::kCos, {y});
   return b.div(make_complex(b, b.mul(t, cosine), sine), make_complex(b, cosine, b.mul(t, sine)));
 }
 
@@ -139,36 +140,36 @@ Value cast_complex(Builder& b, Value x, DType dtype) {
 }
 
 Value function_of_one(Builder& b, const Call& call) {
-  const std::string_view op = call.op;
+  const Op op = call.op;
   const Value x = call.input(0);
   const ComplexParts z = parts_of(b, x);
   const auto angle = [&] { return arc_tangent(b, z.imaginary, z.real); };
-  if (op == "Shape" || op == "Size") return b.op(op, {z.real}, call.attrs);
-  if (op == "Cast") return cast_complex(b, x, call.attrs.dtype("to"));
-  if (op == "Abs") return magnitude(b, z);
-  if (op == "Reciprocal") return b.div(1, x);
-  if (op == "Exp") return from_polar(b, b.exp(z.real), z.imaginary);
-  if (op == "Log") return make_complex(b, b.log(magnitude(b, z)), angle());
-  if (op == "Sqrt") return from_polar(b, b.sqrt(magnitude(b, z)), b.mul(angle(), 0.5));
-  if (op == "Sign") return b.where(b.equal(x, 0), x, b.div(x, b.cast(magnitude(b, z), x.dtype())));
-  if (op == "Sinh" || op == "Cosh") return hyperbolic(b, x, op == "Sinh");
-  if (op == "Cos") return hyperbolic(b, times_i(b, x), false);
-  if (op == "Sin") return b.neg(times_i(b, hyperbolic(b, times_i(b, x), true)));
-  if (op == "Tanh") return hyperbolic_tangent(b, x);
-  if (op == "Tan") return b.neg(times_i(b, hyperbolic_tangent(b, times_i(b, x))));
-  if (op == "Sigmoid") return b.mul(b.add(hyperbolic_tangent(b, b.mul(x, 0.5)), 1), 0.5);
-  if (op == "IsNaN" || op == "IsInf") return b.logical_or(b.op(op, {z.real}), b.op(op, {z.imaginary}));
-  if (op == "ReduceProd" || op == "CumProd") {
-    const auto over = [&](std::string_view name, Value part) {
+  if (op == Op::kShape || op == Op::kSize) return b.op(op, {z.real}, call.attrs);
+  if (op == Op::kCast) return cast_complex(b, x, call.attrs.dtype("to"));
+  if (op == Op::kAbs) return magnitude(b, z);
+  if (op == Op::kReciprocal) return b.div(1, x);
+  if (op == Op::kExp) return from_polar(b, b.exp(z.real), z.imaginary);
+  if (op == Op::kLog) return make_complex(b, b.log(magnitude(b, z)), angle());
+  if (op == Op::kSqrt) return from_polar(b, b.sqrt(magnitude(b, z)), b.mul(angle(), 0.5));
+  if (op == Op::kSign) return b.where(b.equal(x, 0), x, b.div(x, b.cast(magnitude(b, z), x.dtype())));
+  if (op == Op::kSinh || op == Op::kCosh) return hyperbolic(b, x, op == Op::kSinh);
+  if (op == Op::kCos) return hyperbolic(b, times_i(b, x), false);
+  if (op == Op::kSin) return b.neg(times_i(b, hyperbolic(b, times_i(b, x), true)));
+  if (op == Op::kTanh) return hyperbolic_tangent(b, x);
+  if (op == Op::kTan) return b.neg(times_i(b, hyperbolic_tangent(b, times_i(b, x))));
+  if (op == Op::kSigmoid) return b.mul(b.add(hyperbolic_tangent(b, b.mul(x, 0.5)), 1), 0.5);
+  if (op == Op::kIsNaN || op == Op::kIsInf) return b.logical_or(b.op(op, {z.real}), b.op(op, {z.imaginary}));
+  if (op == Op::kReduceProd || op == Op::kCumProd) {
+    const auto over = [&](Op name, Value part) {
       return b.op(name, concatenated({part}, sublist(call.inputs, 1)), call.attrs);
     };
-    return from_polar(b, over(op, magnitude(b, z)), over(op == "CumProd" ? "CumSum" : "ReduceSum", angle()));
+    return from_polar(b, over(op, magnitude(b, z)), over(op == Op::kCumProd ? Op::kCumSum : Op::kReduceSum, angle()));
   }
-  refuse("it applies {} to complex numbers", op);
+  refuse("it applies {} to complex numbers", op.name());
 }
 
 // The reciprocal tells -0 from 0.
-Value has_sign_bit(Builder& b, Value x) { return b.less(b.add(x, b.op("Reciprocal", {x})), 0); }
+Value has_sign_bit(Builder& b, Value x) { return b.less(b.add(x, b.op(Op::kReciprocal, {x})), 0); }
 
 }  // namespace
 
@@ -195,11 +196,11 @@ ComplexParts parts_of(Builder& b, Value x) {
     return {part(0), part(1)};
   }
   Value source = x;
-  while (source.produced_by("Identity")) source = source.producer()->input(0);
-  const Node* node = source.produced_by(kComplexOp);
+  while (source.produced_by(Op::kIdentity)) source = source.producer()->input(0);
+  const Node* node = source.produced_by(Op::kComplex);
   if (!node && x.is_blocked()) {
     const Type type = x.type().with_dtype(part_type(x.dtype()));
-    const Values parts = b.opaque({kBlockedOp, {x}, attributes_of(Refusal("")), 2}, {type, type});
+    const Values parts = b.opaque({Op::kBlocked, {x}, attributes_of(Refusal("")), 2}, {type, type});
     return {parts[0], parts[1]};
   }
   if (!node) {
@@ -220,27 +221,27 @@ Value arc_tangent(Builder& b, Value y, Value x) {
   const Value rise = b.abs(y);
   const Value run = b.abs(x);
   // 0 / 0 and inf / inf have an angle too.
-  const Value slope = b.where(b.equal(rise, run), b.op("Sign", {rise}), b.div(rise, run));
-  const Value acute = b.op("Atan", {slope});
+  const Value slope = b.where(b.equal(rise, run), b.op(Op::kSign, {rise}), b.div(rise, run));
+  const Value acute = b.op(Op::kAtan, {slope});
   const Value angle = b.where(has_sign_bit(b, x), b.sub(std::numbers::pi, acute), acute);
   return b.where(has_sign_bit(b, y), b.neg(angle), angle);
 }
 
 bool involves_complex(const Call& call) {
   return std::any_of(call.inputs.begin(), call.inputs.end(), is_complex_tensor) ||
-         (call.op == "Cast" && is_complex(call.attrs.dtype("to")));
+         (call.op == Op::kCast && is_complex(call.attrs.dtype("to")));
 }
 
 Values emit_by_parts(Builder& b, const Call& call) {
-  const std::string_view op = call.op;
-  const std::string reduction = op.starts_with("Scatter") ? call.attrs.text("reduction", "none") : "none";
+  const Op op = call.op;
+  const std::string reduction = has_trait(op, kScatters) ? call.attrs.text("reduction", "none") : "none";
   if (reduction != "none" && reduction != "add") refuse("it scatters complex numbers with {}", quote(reduction));
-  if (is_linear(op) || (op == "Einsum" && call.inputs.size() == 1)) return on_each_part(b, call);
-  if (op == "Mul" || op == "MatMul" || ((op == "Einsum" || op == "Conv") && call.inputs.size() == 2))
+  if (is_linear(op) || (op == Op::kEinsum && call.inputs.size() == 1)) return on_each_part(b, call);
+  if (op == Op::kMul || op == Op::kMatMul || ((op == Op::kEinsum || op == Op::kConv) && call.inputs.size() == 2))
     return {complex_product(b, call)};
-  if (op == "Div") return {quotient(b, call.input(0), call.input(1))};
-  if (op == "Pow") return {power(b, call.input(0), call.input(1))};
-  if (op != "Equal") return {function_of_one(b, call)};
+  if (op == Op::kDiv) return {quotient(b, call.input(0), call.input(1))};
+  if (op == Op::kPow) return {power(b, call.input(0), call.input(1))};
+  if (op != Op::kEqual) return {function_of_one(b, call)};
   const ComplexParts x = parts_of(b, call.input(0));
   const ComplexParts y = parts_of(b, call.input(1));
   return {b.logical_and(b.equal(x.real, y.real), b.equal(x.imaginary, y.imaginary))};

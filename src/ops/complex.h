@@ -7,8 +7,6 @@
 
 namespace tensorferry {
 
-inline constexpr std::string_view kComplexOp = "core.Complex";
-
 struct ComplexParts {
   Value real, imaginary;
 };

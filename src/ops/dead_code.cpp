@@ -5,7 +5,7 @@
 namespace tensorferry {
 namespace {
 
-bool is_branching(const Node& node) { return node.op == "If" || node.op == "core.If" || node.op == "core.Case"; }
+bool is_branching(const Node& node) { return node.op == Op::kIf || node.op == Op::kSourceIf || node.op == Op::kCase; }
 
 // Where the carried values stand in a loop: Loop has a trip count and a condition in front, core.While has not.
 struct LoopLayout {
@@ -16,8 +16,8 @@ struct LoopLayout {
 };
 
 std::optional<LoopLayout> loop_layout(const Node& node) {
-  if (node.op == "Loop") return LoopLayout{2, 1, node.inputs().size() - 2, node.region(0)};
-  if (node.op == "core.While") return LoopLayout{0, 0, node.inputs().size(), node.region(1)};
+  if (node.op == Op::kLoop) return LoopLayout{2, 1, node.inputs().size() - 2, node.region(0)};
+  if (node.op == Op::kWhile) return LoopLayout{0, 0, node.inputs().size(), node.region(1)};
   return std::nullopt;
 }
 

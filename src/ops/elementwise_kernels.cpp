@@ -21,72 +21,72 @@ Kernel<T> loop(Function) {
 }
 
 template <typename T>
-Kernel<T> float_kernel(std::string_view op, bool fmod) {
-  if (op == "Div") return loop<T>([](T x, T y) { return x / y; });
-  if (op == "Pow") return loop<T>([](T x, T y) { return std::pow(x, y); });
-  if (op == "Mod" && fmod) return loop<T>([](T x, T y) { return std::fmod(x, y); });
-  if (op == "Max") return loop<T>([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
-  if (op == "Min") return loop<T>([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
-  if (op == "Abs") return loop<T>([](T x, T) { return std::abs(x); });
-  if (op == "Reciprocal") return loop<T>([](T x, T) { return 1 / x; });
-  if (op == "Sqrt") return loop<T>([](T x, T) { return std::sqrt(x); });
-  if (op == "Exp") return loop<T>([](T x, T) { return std::exp(x); });
-  if (op == "Log") return loop<T>([](T x, T) { return std::log(x); });
-  if (op == "Expm1") return loop<T>([](T x, T) { return std::expm1(x); });
-  if (op == "Log1p") return loop<T>([](T x, T) { return std::log1p(x); });
-  if (op == "Sin") return loop<T>([](T x, T) { return std::sin(x); });
-  if (op == "Cos") return loop<T>([](T x, T) { return std::cos(x); });
-  if (op == "Tanh") return loop<T>([](T x, T) { return std::tanh(x); });
-  if (op == "Erf") return loop<T>([](T x, T) { return std::erf(x); });
-  if (op == "Sigmoid") return loop<T>([](T x, T) { return 1 / (1 + std::exp(-x)); });
-  if (op == "Floor") return loop<T>([](T x, T) { return std::floor(x); });
-  if (op == "Ceil") return loop<T>([](T x, T) { return std::ceil(x); });
-  if (op == "Round") return loop<T>([](T x, T) { return std::nearbyint(x); });
-  if (op == "IsNaN") return loop<T>([](T x, T) { return std::isnan(x); });
+Kernel<T> float_kernel(Op op, bool fmod) {
+  if (op == Op::kDiv) return loop<T>([](T x, T y) { return x / y; });
+  if (op == Op::kPow) return loop<T>([](T x, T y) { return std::pow(x, y); });
+  if (op == Op::kMod && fmod) return loop<T>([](T x, T y) { return std::fmod(x, y); });
+  if (op == Op::kMax) return loop<T>([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
+  if (op == Op::kMin) return loop<T>([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
+  if (op == Op::kAbs) return loop<T>([](T x, T) { return std::abs(x); });
+  if (op == Op::kReciprocal) return loop<T>([](T x, T) { return 1 / x; });
+  if (op == Op::kSqrt) return loop<T>([](T x, T) { return std::sqrt(x); });
+  if (op == Op::kExp) return loop<T>([](T x, T) { return std::exp(x); });
+  if (op == Op::kLog) return loop<T>([](T x, T) { return std::log(x); });
+  if (op == Op::kExpm1) return loop<T>([](T x, T) { return std::expm1(x); });
+  if (op == Op::kLog1p) return loop<T>([](T x, T) { return std::log1p(x); });
+  if (op == Op::kSin) return loop<T>([](T x, T) { return std::sin(x); });
+  if (op == Op::kCos) return loop<T>([](T x, T) { return std::cos(x); });
+  if (op == Op::kTanh) return loop<T>([](T x, T) { return std::tanh(x); });
+  if (op == Op::kErf) return loop<T>([](T x, T) { return std::erf(x); });
+  if (op == Op::kSigmoid) return loop<T>([](T x, T) { return 1 / (1 + std::exp(-x)); });
+  if (op == Op::kFloor) return loop<T>([](T x, T) { return std::floor(x); });
+  if (op == Op::kCeil) return loop<T>([](T x, T) { return std::ceil(x); });
+  if (op == Op::kRound) return loop<T>([](T x, T) { return std::nearbyint(x); });
+  if (op == Op::kIsNaN) return loop<T>([](T x, T) { return std::isnan(x); });
   return nullptr;
 }
 
 template <typename T>
-Kernel<T> integer_kernel(std::string_view op, bool fmod, bool shift_left) {
+Kernel<T> integer_kernel(Op op, bool fmod, bool shift_left) {
   using Bits = uint64_t;
   constexpr bool kSigned = std::is_signed_v<T>;
   // Dividing the lowest value by -1 would trap.
-  if (op == "Div") return loop<T>([](T x, T y) { return kSigned && y == T(-1) ? T(-Bits(x)) : x / y; });
-  if (op == "Mod" && fmod) return loop<T>([](T x, T y) { return kSigned && y == T(-1) ? 0 : x % y; });
-  if (op == "Mod") {
+  if (op == Op::kDiv) return loop<T>([](T x, T y) { return kSigned && y == T(-1) ? T(-Bits(x)) : x / y; });
+  if (op == Op::kMod && fmod) return loop<T>([](T x, T y) { return kSigned && y == T(-1) ? 0 : x % y; });
+  if (op == Op::kMod) {
     return loop<T>([](T x, T y) {
       const T rest = kSigned && y == T(-1) ? 0 : x % y;
       return rest != 0 && (rest > 0) != (y > 0) ? rest + y : rest;
     });
   }
-  if (op == "Max") return loop<T>([](T x, T y) { return std::max(x, y); });
-  if (op == "Min") return loop<T>([](T x, T y) { return std::min(x, y); });
-  if (op == "Abs") return loop<T>([](T x, T) { return x > 0 ? Bits(x) : -Bits(x); });
-  if (op == "Not") return loop<T>([](T x, T) { return !x; });
-  if (op == "BitwiseNot") return loop<T>([](T x, T) { return ~x; });
-  if (op == "And" || op == "BitwiseAnd") return loop<T>([](T x, T y) { return x & y; });
-  if (op == "Or" || op == "BitwiseOr") return loop<T>([](T x, T y) { return x | y; });
-  if (op == "Xor" || op == "BitwiseXor") return loop<T>([](T x, T y) { return x ^ y; });
-  if (op != "BitShift" || kSigned) return nullptr;
+  if (op == Op::kMax) return loop<T>([](T x, T y) { return std::max(x, y); });
+  if (op == Op::kMin) return loop<T>([](T x, T y) { return std::min(x, y); });
+  if (op == Op::kAbs) return loop<T>([](T x, T) { return x > 0 ? Bits(x) : -Bits(x); });
+  if (op == Op::kNot) return loop<T>([](T x, T) { return !x; });
+  if (op == Op::kBitwiseNot) return loop<T>([](T x, T) { return ~x; });
+  if (op == Op::kAnd || op == Op::kBitwiseAnd) return loop<T>([](T x, T y) { return x & y; });
+  if (op == Op::kOr || op == Op::kBitwiseOr) return loop<T>([](T x, T y) { return x | y; });
+  if (op == Op::kXor || op == Op::kBitwiseXor) return loop<T>([](T x, T y) { return x ^ y; });
+  if (op != Op::kBitShift || kSigned) return nullptr;
   if (shift_left) return loop<T>([](T x, T y) { return Bits(y) < 64 ? Bits(x) << y : 0; });
   return loop<T>([](T x, T y) { return Bits(y) < 64 ? Bits(x) >> y : 0; });
 }
 
 template <typename T>
-Kernel<T> find_kernel(std::string_view op, const Attributes& attrs) {
+Kernel<T> find_kernel(Op op, const Attributes& attrs) {
   // Integers wrap around.
   using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if (op == "Add" || op == "Sum") return loop<T>([](T x, T y) { return Ring(x) + Ring(y); });
-  if (op == "Sub") return loop<T>([](T x, T y) { return Ring(x) - Ring(y); });
-  if (op == "Mul") return loop<T>([](T x, T y) { return Ring(x) * Ring(y); });
-  if (op == "Neg") return loop<T>([](T x, T) { return -Ring(x); });
-  if (op == "Relu") return loop<T>([](T x, T) { return std::max(x, T(0)); });
-  if (op == "Sign") return loop<T>([](T x, T) { return x > 0 ? T(1) : std::less<T>()(x, 0) ? T(-1) : x; });
-  if (op == "Equal") return loop<T>([](T x, T y) { return x == y; });
-  if (op == "Less") return loop<T>([](T x, T y) { return x < y; });
-  if (op == "LessOrEqual") return loop<T>([](T x, T y) { return x <= y; });
-  if (op == "Greater") return loop<T>([](T x, T y) { return x > y; });
-  if (op == "GreaterOrEqual") return loop<T>([](T x, T y) { return x >= y; });
+  if (op == Op::kAdd || op == Op::kSum) return loop<T>([](T x, T y) { return Ring(x) + Ring(y); });
+  if (op == Op::kSub) return loop<T>([](T x, T y) { return Ring(x) - Ring(y); });
+  if (op == Op::kMul) return loop<T>([](T x, T y) { return Ring(x) * Ring(y); });
+  if (op == Op::kNeg) return loop<T>([](T x, T) { return -Ring(x); });
+  if (op == Op::kRelu) return loop<T>([](T x, T) { return std::max(x, T(0)); });
+  if (op == Op::kSign) return loop<T>([](T x, T) { return x > 0 ? T(1) : std::less<T>()(x, 0) ? T(-1) : x; });
+  if (op == Op::kEqual) return loop<T>([](T x, T y) { return x == y; });
+  if (op == Op::kLess) return loop<T>([](T x, T y) { return x < y; });
+  if (op == Op::kLessOrEqual) return loop<T>([](T x, T y) { return x <= y; });
+  if (op == Op::kGreater) return loop<T>([](T x, T y) { return x > y; });
+  if (op == Op::kGreaterOrEqual) return loop<T>([](T x, T y) { return x >= y; });
   if constexpr (std::is_integral_v<T>) {
     return integer_kernel<T>(op, attrs.flag("fmod"), attrs.text("direction", "") == "LEFT");
   } else {
@@ -95,8 +95,8 @@ Kernel<T> find_kernel(std::string_view op, const Attributes& attrs) {
 }
 
 template <typename T>
-std::optional<Tensor> evaluate_as(DType wide, std::string_view op, const Attributes& attrs,
-                                  std::vector<Tensor> operands, DType dtype, const Ints& dims) {
+std::optional<Tensor> evaluate_as(DType wide, Op op, const Attributes& attrs, std::vector<Tensor> operands, DType dtype,
+                                  const Ints& dims) {
   const Kernel<T> kernel = find_kernel<T>(op, attrs);
   if (!kernel) return std::nullopt;
   for (Tensor& operand : operands) operand = broadcast_to(converted(operand, wide), dims);
@@ -136,8 +136,8 @@ Tensor selected(const Tensor& condition, const Tensor& yes, const Tensor& no) {
 
 }  // namespace
 
-std::optional<Tensor> evaluate_elementwise(std::string_view op, const Attributes& attrs, std::vector<Tensor> operands,
-                                           DType dtype, const Ints& dims) {
+std::optional<Tensor> evaluate_elementwise(Op op, const Attributes& attrs, std::vector<Tensor> operands, DType dtype,
+                                           const Ints& dims) {
   const auto all = [&](const auto& holds) { return std::all_of(operands.begin(), operands.end(), holds); };
   if (!is_computable(dtype) || !all([](const Tensor& x) { return is_computable(x.dtype()); })) return std::nullopt;
   if (!dims.empty() && all([](const Tensor& x) { return x.is_splat() || x.count() == 1; })) {
@@ -145,16 +145,16 @@ std::optional<Tensor> evaluate_elementwise(std::string_view op, const Attributes
     const auto element = evaluate_elementwise(op, attrs, operands, dtype, {});
     return element ? std::optional(Tensor::splat(*element, dims)) : std::nullopt;
   }
-  if (op == "Cast") return converted(operands[0], dtype);
-  if (op == "BitCast") return operands[0].reinterpreted(dtype);
-  if (op == "Where") {
+  if (op == Op::kCast) return converted(operands[0], dtype);
+  if (op == Op::kBitCast) return operands[0].reinterpreted(dtype);
+  if (op == Op::kWhere) {
     return selected(broadcast_to(operands[0], dims), broadcast_to(operands[1], dims), broadcast_to(operands[2], dims));
   }
-  if (operands.size() == 1 && (op == "Sum" || op == "Max" || op == "Min")) return operands[0];
+  if (operands.size() == 1 && (op == Op::kSum || op == Op::kMax || op == Op::kMin)) return operands[0];
   const DType given = operands[0].dtype();
   if (given == DType::kF64) return evaluate_as<double>(given, op, attrs, operands, dtype, dims);
   if (is_float(given)) return evaluate_as<float>(DType::kF32, op, attrs, operands, dtype, dims);
-  if ((op == "Div" || op == "Mod") && contains(operands[1].ints(), 0)) return std::nullopt;
+  if ((op == Op::kDiv || op == Op::kMod) && contains(operands[1].ints(), 0)) return std::nullopt;
   if (is_unsigned(given)) return evaluate_as<uint64_t>(DType::kU64, op, attrs, operands, dtype, dims);
   return evaluate_as<int64_t>(DType::kI64, op, attrs, operands, dtype, dims);
 }

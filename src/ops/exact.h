@@ -16,7 +16,7 @@ inline constexpr std::string_view kExact = "core.exact";
 inline Attributes exact(Attributes attrs = {}) { return attrs.set(kExact, 1); }
 
 /// As Builder::reduce, with further attributes such as `exact()`, or those of the reduction that it replaces.
-inline Value reduce_with_attributes(Builder& b, std::string_view op, Value x, const Ints& axes, bool keep_dims,
+inline Value reduce_with_attributes(Builder& b, Op op, Value x, const Ints& axes, bool keep_dims,
                                     const Attributes& attrs) {
   if (axes.empty()) return x;
   const Ints sorted = x.has_rank() ? other_axes(other_axes(axes, x.rank()), x.rank()) : axes;

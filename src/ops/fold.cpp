@@ -1,20 +1,13 @@
 #include "ops/fold.h"
 
-#include <unordered_map>
-
 #include "ir/tensor_views.h"
 #include "ops/elementwise_kernels.h"
+#include "ops/folding_rules.h"
 #include "ops/infer.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "support/limits.h"
 
 namespace tensorferry {
-namespace {
-
-using Folded = std::optional<Tensor>;
-
-// Operators that are evaluated at once, and not in blocks, take at most this many elements.
-constexpr int64_t kMostEager = 64 * kSmallTensor;
 
 struct Evaluation {
   const Call& call;
@@ -34,16 +27,49 @@ struct Evaluation {
   }
 };
 
-Folded fold_transpose(const Evaluation& e) { return transposed(e.input(0), transpose_permutation(e.call)); }
-Folded fold_expand(const Evaluation& e) { return broadcast_to(e.input(0), e.dims); }
-Folded fold_concat(const Evaluation& e) { return concatenated(e.all_inputs(), e.call.attrs.integer("axis")); }
+namespace {
 
-Folded fold_constant_of_shape(const Evaluation& e) {
+using Folded = std::optional<Tensor>;
+
+// Operators that are evaluated at once, and not in blocks, take at most this many elements.
+constexpr int64_t kMostEager = 64 * kSmallTensor;
+
+// Combines the rows of a matrix by halves, which also keeps sums of floats accurate.
+Folded reduce_rows(Op op, Tensor rows) {
+  const DType dtype = rows.dtype();
+  if (dtype == DType::kF16 || dtype == DType::kBF16) rows = converted(rows, DType::kF32);
+  for (int64_t count = rows.dims()[0]; count > 1; count = rows.dims()[0]) {
+    const int64_t half = count / 2;
+    const auto pairs = evaluate_elementwise(op, {}, {sliced(rows, 0, 0, half), sliced(rows, 0, half, half)},
+                                            rows.dtype(), {half, rows.dims()[1]});
+    if (!pairs) return std::nullopt;
+    rows = concatenated({*pairs, sliced(rows, 0, 2 * half, count % 2)}, 0).loaded();
+  }
+  return converted(rows, dtype);
+}
+
+Folded evaluate_one(const Evaluation& e) {
+  return element_count(e.dims) == 0 ? Tensor::zeros(e.dtype, e.dims) : operator_of(e.call.op).fold(e);
+}
+
+int64_t size_in_file(const Tensor& tensor) {
+  return (tensor.is_splat() ? 1 : tensor.count()) * std::max(byte_size(tensor.dtype()), 1);
+}
+
+}  // namespace
+
+namespace folds {
+
+Folded transpose(const Evaluation& e) { return transposed(e.input(0), transpose_permutation(e.call)); }
+Folded expand(const Evaluation& e) { return broadcast_to(e.input(0), e.dims); }
+Folded concat(const Evaluation& e) { return concatenated(e.all_inputs(), e.call.attrs.integer("axis")); }
+
+Folded constant_of_shape(const Evaluation& e) {
   return e.call.attrs.has("value") ? Tensor::splat(e.call.attrs.tensor("value"), e.dims)
                                    : Tensor::zeros(e.dtype, e.dims);
 }
 
-Folded fold_slice(const Evaluation& e) {
+Folded slice(const Evaluation& e) {
   const auto axes = sliced_axes(e.call);
   if (!axes) return std::nullopt;
   Tensor x = e.input(0);
@@ -51,7 +77,7 @@ Folded fold_slice(const Evaluation& e) {
   return x;
 }
 
-Folded fold_tile(const Evaluation& e) {
+Folded tile(const Evaluation& e) {
   const Tensor& x = e.input(0);
   const Ints repeats = e.input(1).ints();
   const Ints strides = row_major_strides(x.dims());
@@ -63,7 +89,7 @@ Folded fold_tile(const Evaluation& e) {
   return strided(x, layout.collapsed()).reshaped(e.dims);
 }
 
-Folded fold_gather(const Evaluation& e) {
+Folded gather(const Evaluation& e) {
   const Tensor& x = e.input(0);
   if (e.input(1).count() > kMostEager) return std::nullopt;
   const int64_t axis = normalize_axis(e.call.attrs.integer("axis", 0), x.rank());
@@ -76,7 +102,7 @@ Folded fold_gather(const Evaluation& e) {
   return (parts.size() == 1 ? parts[0] : concatenated(parts, axis)).reshaped(e.dims);
 }
 
-Folded fold_pad(const Evaluation& e) {
+Folded pad(const Evaluation& e) {
   if (e.call.attrs.text("mode", "constant") != "constant") return std::nullopt;
   Tensor x = e.input(0);
   const Ints pads = e.input(1).ints();
@@ -95,7 +121,7 @@ Folded fold_pad(const Evaluation& e) {
   return x;
 }
 
-Folded fold_range(const Evaluation& e) {
+Folded range(const Evaluation& e) {
   if (e.dims[0] > kMostEager || !is_integer(e.dtype)) return std::nullopt;
   const auto start = static_cast<uint64_t>(e.input(0).ints()[0]);
   const auto step = static_cast<uint64_t>(e.input(2).ints()[0]);
@@ -106,88 +132,54 @@ Folded fold_range(const Evaluation& e) {
 
 Folded clip(const Evaluation& e) {
   Folded x = e.input(0);
-  if (e.has(1)) x = evaluate_elementwise("Max", {}, {*x, e.input(1)}, e.dtype, e.dims);
-  if (x && e.has(2)) x = evaluate_elementwise("Min", {}, {*x, e.input(2)}, e.dtype, e.dims);
+  if (e.has(1)) x = evaluate_elementwise(Op::kMax, {}, {*x, e.input(1)}, e.dtype, e.dims);
+  if (x && e.has(2)) x = evaluate_elementwise(Op::kMin, {}, {*x, e.input(2)}, e.dtype, e.dims);
   return x;
-}
-
-// Combines the rows of a matrix by halves, which also keeps sums of floats accurate.
-Folded reduce_rows(std::string_view op, Tensor rows) {
-  const DType dtype = rows.dtype();
-  if (dtype == DType::kF16 || dtype == DType::kBF16) rows = converted(rows, DType::kF32);
-  for (int64_t count = rows.dims()[0]; count > 1; count = rows.dims()[0]) {
-    const int64_t half = count / 2;
-    const auto pairs = evaluate_elementwise(op, {}, {sliced(rows, 0, 0, half), sliced(rows, 0, half, half)},
-                                            rows.dtype(), {half, rows.dims()[1]});
-    if (!pairs) return std::nullopt;
-    rows = concatenated({*pairs, sliced(rows, 0, 2 * half, count % 2)}, 0).loaded();
-  }
-  return converted(rows, dtype);
 }
 
 Folded reduce(const Evaluation& e) {
   const Tensor& x = e.input(0);
   const auto axes = reduced_axes(e.call);
   if (!axes || x.count() == 0 || x.count() > kMostEager || !is_computable(e.dtype)) return std::nullopt;
-  const std::string_view name = e.call.op.substr(std::string_view("Reduce").size());
+  const Op op = e.call.op;
   const int64_t count = element_count(pick(x.dims(), *axes));
   const Tensor rows =
       transposed(x, concatenated(*axes, other_axes(*axes, x.rank()))).reshaped({count, x.count() / count});
-  const Folded total = reduce_rows(name == "Prod" ? "Mul" : name == "Mean" ? "Sum" : name, rows);
+  const Folded total = reduce_rows(op == Op::kReduceProd  ? Op::kMul
+                                   : op == Op::kReduceMax ? Op::kMax
+                                   : op == Op::kReduceMin ? Op::kMin
+                                                          : Op::kAdd,
+                                   rows);
   if (!total) return std::nullopt;
-  if (name != "Mean") return total->reshaped(e.dims);
+  if (op != Op::kReduceMean) return total->reshaped(e.dims);
   if (e.dtype != DType::kF32 && e.dtype != DType::kF64) return std::nullopt;
-  return evaluate_elementwise("Div", {}, {total->reshaped(e.dims), Tensor::from_ints(e.dtype, {}, {count})}, e.dtype,
+  return evaluate_elementwise(Op::kDiv, {}, {total->reshaped(e.dims), Tensor::from_ints(e.dtype, {}, {count})}, e.dtype,
                               e.dims);
 }
 
-Folded fold_matmul(const Evaluation& e) {
+Folded matmul(const Evaluation& e) {
   const Tensor& a = e.input(0);
   const Tensor& b = e.input(1);
   if (a.rank() != 2 || b.rank() != 2 || a.count() == 0 || a.count() > 16 * kMostEager / b.dims()[1])
     return std::nullopt;
   const int64_t inner = b.dims()[0];
   const Tensor left = transposed(a, {1, 0}).reshaped({inner, e.dims[0], 1});
-  const auto products = evaluate_elementwise("Mul", {}, {left, b.reshaped({inner, 1, e.dims[1]})}, e.dtype,
+  const auto products = evaluate_elementwise(Op::kMul, {}, {left, b.reshaped({inner, 1, e.dims[1]})}, e.dtype,
                                              {inner, e.dims[0], e.dims[1]});
-  const Folded sums = products ? reduce_rows("Add", products->reshaped({inner, element_count(e.dims)})) : std::nullopt;
+  const Folded sums =
+      products ? reduce_rows(Op::kAdd, products->reshaped({inner, element_count(e.dims)})) : std::nullopt;
   return sums ? Folded(sums->reshaped(e.dims)) : std::nullopt;
 }
 
-Folded evaluate_one(const Evaluation& e) {
-  static const std::unordered_map<std::string_view, Folded (*)(const Evaluation&)> evaluators = {
-      {"Clip", clip},
-      {"Concat", fold_concat},
-      {"ConstantOfShape", fold_constant_of_shape},
-      {"Expand", fold_expand},
-      {"Gather", fold_gather},
-      {"MatMul", fold_matmul},
-      {"Pad", fold_pad},
-      {"Range", fold_range},
-      {"ReduceMax", reduce},
-      {"ReduceMean", reduce},
-      {"ReduceMin", reduce},
-      {"ReduceProd", reduce},
-      {"ReduceSum", reduce},
-      {"Slice", fold_slice},
-      {"Tile", fold_tile},
-      {"Transpose", fold_transpose},
-  };
-  const std::string_view op = e.call.op;
-  if (element_count(e.dims) == 0) return Tensor::zeros(e.dtype, e.dims);
-  if (is_reshaping(op)) return e.input(0).reshaped(e.dims);
-  if (is_unary_elementwise(op) || is_broadcasting(op)) {
-    return evaluate_elementwise(op, e.call.attrs, e.all_inputs(), e.dtype, e.dims);
-  }
-  const auto evaluator = evaluators.find(op);
-  return evaluator == evaluators.end() ? std::nullopt : evaluator->second(e);
+Folded never(const Evaluation&) { return std::nullopt; }
+
+Folded reshape(const Evaluation& e) { return e.input(0).reshaped(e.dims); }
+
+Folded elementwise(const Evaluation& e) {
+  return evaluate_elementwise(e.call.op, e.call.attrs, e.all_inputs(), e.dtype, e.dims);
 }
 
-int64_t size_in_file(const Tensor& tensor) {
-  return (tensor.is_splat() ? 1 : tensor.count()) * std::max(byte_size(tensor.dtype()), 1);
-}
-
-}  // namespace
+}  // namespace folds
 
 std::optional<std::vector<Tensor>> evaluate(const Call& call, const std::vector<std::optional<Tensor>>& inputs,
                                             const Types& results) {
@@ -197,7 +189,7 @@ std::optional<std::vector<Tensor>> evaluate(const Call& call, const std::vector<
     const auto dims = result.shape ? static_values(*result.shape) : std::nullopt;
     if (!dims) return std::nullopt;
     const Evaluation evaluation{call, inputs, result.dtype, *dims};
-    if (call.op == "Split") {
+    if (call.op == Op::kSplit) {
       const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), std::ssize(*dims));
       tensors.push_back(sliced(evaluation.input(0), axis, split_start, (*dims)[axis]));
       split_start += (*dims)[axis];
@@ -222,7 +214,7 @@ std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) 
     if (!input) continue;
     Tensor& tensor = *inputs.back();
     // Any other view than a transpose reads its source in order, but loads one that is deferred.
-    const bool needs_it_whole = call.op == "Transpose" ? !tensor.is_splat() : tensor.depth() > 0 && !is_elementwise;
+    const bool needs_it_whole = call.op == Op::kTranspose ? !tensor.is_splat() : tensor.depth() > 0 && !is_elementwise;
     const bool too_large = needs_it_whole && tensor.size_in_bytes() > limits::kTransposedBytes;
     if ((too_large || tensor.depth() >= kDeepestExpression) && !is_reshaping(call.op)) {
       if (tensor.count() > kMostEager) return std::nullopt;

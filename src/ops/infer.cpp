@@ -1,52 +1,55 @@
 #include "ops/infer.h"
 
-#include "ops/op_traits.h"
+#include "ops/inference_rules.h"
+#include "ops/operators.h"
 #include "ops/schema.h"
 #include "support/limits.h"
 
 namespace tensorferry {
-namespace {
+namespace infers {
 
-Type unary(const Call& call) {
+Types by_schema(const Call& call) { return infer_with_schema(call); }
+
+Types unary(const Call& call) {
   const Type& x = call.input(0).type();
-  if (call.op == "Cast" || call.op == "BitCast") return x.with_dtype(call.attrs.dtype("to"));
-  return call.op == "IsNaN" || call.op == "IsInf" ? x.with_dtype(DType::kBool) : x;
+  if (call.op == Op::kCast || call.op == Op::kBitCast) return {x.with_dtype(call.attrs.dtype("to"))};
+  return {call.op == Op::kIsNaN || call.op == Op::kIsInf ? x.with_dtype(DType::kBool) : x};
 }
 
-Type broadcasting(const Call& call) {
-  const size_t first = call.op == "Where" ? 1 : 0;
-  const bool variadic = call.op == "Max" || call.op == "Min" || call.op == "Sum" || call.op == "Mean";
-  if (!variadic && call.inputs.size() != first + 2) refuse("it gives {} {} inputs", call.op, call.inputs.size());
+Types broadcasting(const Call& call) {
+  const size_t first = call.op == Op::kWhere ? 1 : 0;
+  const bool variadic = call.op == Op::kMax || call.op == Op::kMin || call.op == Op::kSum || call.op == Op::kMean;
+  if (!variadic && call.inputs.size() != first + 2) refuse("it gives {} {} inputs", call.op.name(), call.inputs.size());
   const DType dtype = call.input(first).dtype();
   std::optional<Dims> shape = Dims{};
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Value x = call.input(i);
-    if (x.dtype() != (i < first ? DType::kBool : dtype) && call.op != "Pow") {
-      refuse("it gives {} both {} and {}", call.op, name_of(dtype), name_of(x.dtype()));
+    if (x.dtype() != (i < first ? DType::kBool : dtype) && call.op != Op::kPow) {
+      refuse("it gives {} both {} and {}", call.op.name(), name_of(dtype), name_of(x.dtype()));
     }
     shape = shape && x.has_rank() ? std::optional(broadcast(*shape, x.shape())) : std::nullopt;
   }
-  return Type::tensor(is_comparison(call.op) ? DType::kBool : dtype, shape);
+  return {Type::tensor(is_comparison(call.op) ? DType::kBool : dtype, shape)};
 }
 
-Type reduction(const Call& call) {
+Types reduction(const Call& call) {
   const Value x = call.input(0);
   const bool keep = call.attrs.flag("keepdims", true);
   const Value given = call.optional_input(1);
   const Dim count = !given ? 0 : given.has_rank() ? product(given.shape()) : Dim::unknown();
   const bool all = count == 0 && !call.attrs.flag("noop_with_empty_axes");
-  if (!x.has_rank()) return all && !keep ? Type::of_rank(x.dtype(), 0) : Type::tensor(x.dtype());
+  if (!x.has_rank()) return {all && !keep ? Type::of_rank(x.dtype(), 0) : Type::tensor(x.dtype())};
   const auto axes = reduced_axes(call);
   if (!axes) {
-    if (keep) return Type::of_rank(x.dtype(), x.rank());
-    return count.is_static() ? Type::of_rank(x.dtype(), x.rank() - count.value()) : Type::tensor(x.dtype());
+    if (keep) return {Type::of_rank(x.dtype(), x.rank())};
+    return {count.is_static() ? Type::of_rank(x.dtype(), x.rank() - count.value()) : Type::tensor(x.dtype())};
   }
   Dims dims = x.shape();
   for (const int64_t axis : *axes) dims[axis] = 1;
-  return Type::tensor(x.dtype(), keep ? dims : pick(dims, other_axes(*axes, x.rank())));
+  return {Type::tensor(x.dtype(), keep ? dims : pick(dims, other_axes(*axes, x.rank())))};
 }
 
-}  // namespace
+}  // namespace infers
 
 std::optional<Dims> vector_elements(Value vector) {
   if (auto elements = vector.elements()) return elements;
@@ -71,21 +74,8 @@ Ints transpose_permutation(const Call& transpose) {
 }
 
 Types infer_types(const Call& call) {
-  Types types;
-  if (is_unary_elementwise(call.op)) {
-    types = {unary(call)};
-  } else if (is_broadcasting(call.op)) {
-    types = {broadcasting(call)};
-  } else if (is_reduction(call.op)) {
-    types = {reduction(call)};
-  } else if (const auto rule = shape_inference_rules().find(call.op); rule != shape_inference_rules().end()) {
-    types = rule->second(call);
-  } else if (const auto layer = network_inference_rules().find(call.op); layer != network_inference_rules().end()) {
-    types = layer->second(call);
-  } else {
-    types = infer_with_schema(call);
-  }
-  if (types.size() < call.outputs) refuse("it asks {} for {} outputs", call.op, call.outputs);
+  Types types = operator_of(call.op).infer(call);
+  if (types.size() < call.outputs) refuse("it asks {} for {} outputs", call.op.name(), call.outputs);
   types.resize(call.outputs);
   for (const Type& type : types) {
     for (const Dim& dim : type.shape.value_or(Dims{})) {

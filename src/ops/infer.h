@@ -1,8 +1,5 @@
-// Types and symbolic shapes of ONNX operators. The common ones have rules here, since the ONNX library cannot
-// compute with symbolic sizes; the rest go to that library.
+// Types and symbolic shapes of operators.
 #pragma once
-
-#include <unordered_map>
 
 #include "ops/call.h"
 
@@ -31,9 +28,5 @@ struct SlicedAxis {
 };
 /// Unset if the axes are not known.
 std::optional<std::vector<SlicedAxis>> sliced_axes(const Call& slice);
-
-using InferenceRules = std::unordered_map<std::string_view, Types (*)(const Call&)>;
-const InferenceRules& shape_inference_rules();
-const InferenceRules& network_inference_rules();
 
 }  // namespace tensorferry

@@ -2,7 +2,7 @@
 #include "ir/tensor_views.h"
 #include "ops/fold.h"
 #include "ops/infer.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "support/limits.h"
 
 namespace tensorferry {
@@ -20,7 +20,7 @@ std::optional<Dims> moved(const Call& call, const Type& result) {
   std::vector<std::optional<Tensor>> inputs;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Value x = call.inputs[i];
-    if (i > 0 && call.op != "Concat") {
+    if (i > 0 && call.op != Op::kConcat) {
       if (x && !x.constant() && !is_reshaping(call.op)) return std::nullopt;
       inputs.push_back(x && x.constant() ? std::optional(*x.constant()) : std::nullopt);
       continue;
@@ -49,21 +49,21 @@ Dim truth(bool provably_true, bool provably_false) {
 }
 
 Dim combined(const Call& call, const Dim& a, const Dim& b) {
-  const std::string_view op = call.op;
-  if (op == "Add") return a + b;
-  if (op == "Sub") return a - b;
-  if (op == "Mul") return a * b;
-  if (op == "Max") return max(a, b);
-  if (op == "Min") return min(a, b);
-  if (op == "Equal") return truth(a == b, provably_differ(a, b));
-  if (op == "Less") return truth(provably_less_equal(a + 1, b), provably_less_equal(b, a));
-  if (op == "Greater") return truth(provably_less_equal(b + 1, a), provably_less_equal(a, b));
-  if (op == "LessOrEqual") return truth(provably_less_equal(a, b), provably_less_equal(b + 1, a));
-  if (op == "GreaterOrEqual") return truth(provably_less_equal(b, a), provably_less_equal(a + 1, b));
-  if ((op != "Div" && op != "Mod") || !b.is_nonnegative() || b == 0) return Dim::unknown();
-  if (const auto quotient = exact_div(a, b)) return op == "Div" ? *quotient : 0;
-  const bool rounds_down = a.is_nonnegative() || (op == "Mod" && !call.attrs.flag("fmod"));
-  return !rounds_down ? Dim::unknown() : op == "Div" ? floor_div(a, b) : floor_mod(a, b);
+  const Op op = call.op;
+  if (op == Op::kAdd) return a + b;
+  if (op == Op::kSub) return a - b;
+  if (op == Op::kMul) return a * b;
+  if (op == Op::kMax) return max(a, b);
+  if (op == Op::kMin) return min(a, b);
+  if (op == Op::kEqual) return truth(a == b, provably_differ(a, b));
+  if (op == Op::kLess) return truth(provably_less_equal(a + 1, b), provably_less_equal(b, a));
+  if (op == Op::kGreater) return truth(provably_less_equal(b + 1, a), provably_less_equal(a, b));
+  if (op == Op::kLessOrEqual) return truth(provably_less_equal(a, b), provably_less_equal(b + 1, a));
+  if (op == Op::kGreaterOrEqual) return truth(provably_less_equal(b, a), provably_less_equal(a + 1, b));
+  if ((op != Op::kDiv && op != Op::kMod) || !b.is_nonnegative() || b == 0) return Dim::unknown();
+  if (const auto quotient = exact_div(a, b)) return op == Op::kDiv ? *quotient : 0;
+  const bool rounds_down = a.is_nonnegative() || (op == Op::kMod && !call.attrs.flag("fmod"));
+  return !rounds_down ? Dim::unknown() : op == Op::kDiv ? floor_div(a, b) : floor_mod(a, b);
 }
 
 std::optional<Dims> computed(const Call& call, const Ints& dims) {
@@ -73,32 +73,32 @@ std::optional<Dims> computed(const Call& call, const Ints& dims) {
     if (!elements) return std::nullopt;
     operands.push_back(std::move(*elements));
   }
-  if (operands.size() != (call.op == "Where" ? 3 : 2)) return std::nullopt;
+  if (operands.size() != (call.op == Op::kWhere ? 3 : 2)) return std::nullopt;
   Dims result;
   for (size_t i = 0; i < operands[0].size(); ++i) {
     const Dim& first = operands[0][i];
-    result.push_back(call.op == "Where" ? operands[first == 0 ? 2 : 1][i] : combined(call, first, operands[1][i]));
+    result.push_back(call.op == Op::kWhere ? operands[first == 0 ? 2 : 1][i] : combined(call, first, operands[1][i]));
   }
   return result;
 }
 
 std::optional<Dims> derive(const Call& call, const Type& result, const Ints& dims) {
-  const std::string_view op = call.op;
+  const Op op = call.op;
   const Value x = call.optional_input(0);
   if (!x || !x.has_rank()) return std::nullopt;
-  if (op == "Shape") return sublist(x.shape(), call.attrs.integer("start", 0), call.attrs.integer("end", x.rank()));
-  if (op == "Size") return Dims{product(x.shape())};
+  if (op == Op::kShape) return sublist(x.shape(), call.attrs.integer("start", 0), call.attrs.integer("end", x.rank()));
+  if (op == Op::kSize) return Dims{product(x.shape())};
   if (is_broadcasting(op)) return computed(call, dims);
   auto elements = result.dtype == DType::kBool ? std::nullopt : known_elements(x);
   if (!elements) return std::nullopt;
-  if (op == "Cast" || op == "Identity") return elements;
-  if (op == "Neg" || op == "Abs") {
-    for (Dim& element : *elements) element = op == "Neg" ? -element : max(element, -element);
+  if (op == Op::kCast || op == Op::kIdentity) return elements;
+  if (op == Op::kNeg || op == Op::kAbs) {
+    for (Dim& element : *elements) element = op == Op::kNeg ? -element : max(element, -element);
     return elements;
   }
-  if (op == "ReduceProd" && element_count(dims) == 1) return Dims{product(*elements)};
-  const bool moves = is_reshaping(op) || op == "Concat" || op == "Slice" || op == "Gather" || op == "Transpose" ||
-                     op == "Expand" || op == "Tile";
+  if (op == Op::kReduceProd && element_count(dims) == 1) return Dims{product(*elements)};
+  const bool moves = is_reshaping(op) || op == Op::kConcat || op == Op::kSlice || op == Op::kGather ||
+                     op == Op::kTranspose || op == Op::kExpand || op == Op::kTile;
   return moves ? moved(call, result) : std::nullopt;
 }
 

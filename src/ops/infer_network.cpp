@@ -2,8 +2,9 @@
 #include <cmath>
 
 #include "ops/infer.h"
+#include "ops/inference_rules.h"
 #include "ops/schema.h"
-#include "ops/windows.h"
+#include "ops/window_attributes.h"
 
 namespace tensorferry {
 namespace {
@@ -20,6 +21,10 @@ Dims windowed_shape(const Call& call, const Dim& channels, const Dims& kernel) {
   }
   return dims;
 }
+
+}  // namespace
+
+namespace infers {
 
 Types conv(const Call& call) {
   const Value x = call.input(0);
@@ -69,6 +74,11 @@ Types matmul(const Call& call) {
   return {Type::tensor(a.dtype(), dims)};
 }
 
+Types attention(const Call& call) {
+  const Value queries = call.input(0);
+  return {Type::tensor(queries.dtype(), concatenated(sublist(queries.shape(), 0, -1), {call.input(2).dim(-1)}))};
+}
+
 Types resize(const Call& call) {
   const Value x = call.input(0);
   if (!x.has_rank() || call.attrs.has("axes") || call.attrs.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
@@ -92,7 +102,7 @@ Types rearrange_blocks(const Call& call) {
   const Value x = call.input(0);
   if (!x.has_rank() || x.rank() != 4) return infer_with_schema(call);
   const Dim block = call.attrs.integer("blocksize");
-  if (call.op == "DepthToSpace") {
+  if (call.op == Op::kDepthToSpace) {
     const Dim depth = floor_div(x.dim(1), block * block);
     return {Type::tensor(x.dtype(), Dims{x.dim(0), depth, x.dim(2) * block, x.dim(3) * block})};
   }
@@ -100,20 +110,6 @@ Types rearrange_blocks(const Call& call) {
   return {Type::tensor(x.dtype(), Dims{x.dim(0), depth, floor_div(x.dim(2), block), floor_div(x.dim(3), block)})};
 }
 
-}  // namespace
-
-const InferenceRules& network_inference_rules() {
-  static const InferenceRules rules = {
-      {"AveragePool", pool},
-      {"Conv", conv},
-      {"ConvTranspose", conv_transpose},
-      {"DepthToSpace", rearrange_blocks},
-      {"MatMul", matmul},
-      {"MaxPool", pool},
-      {"Resize", resize},
-      {"SpaceToDepth", rearrange_blocks},
-  };
-  return rules;
-}
+}  // namespace infers
 
 }  // namespace tensorferry

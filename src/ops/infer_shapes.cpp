@@ -2,12 +2,33 @@
 #include <limits>
 
 #include "ops/infer.h"
+#include "ops/inference_rules.h"
 
 namespace tensorferry {
 namespace {
 
 Type unranked_like(Value x) { return Type::tensor(x.dtype()); }
 Type same_rank_as(Value x) { return x.has_rank() ? Type::of_rank(x.dtype(), x.rank()) : unranked_like(x); }
+
+// For Squeeze and Unsqueeze, whose axes are known at most in number.
+Type rank_changed_by(Value x, Value axes, int sign) {
+  const auto elements = vector_elements(axes);
+  return elements ? Type::of_rank(x.dtype(), x.rank() + sign * std::ssize(*elements)) : unranked_like(x);
+}
+
+// Counts a negative bound from the end. Bounds beyond int32 are how models say "to the end".
+Dim resolve_bound(const Dim& bound, const Dim& size) {
+  if (!size.is_static() && bound.is_static()) {
+    if (bound.value() >= std::numeric_limits<int32_t>::max()) return size;
+    if (bound.value() <= -std::numeric_limits<int32_t>::max()) return -1;
+  }
+  if (bound.is_nonnegative() || bound == size) return bound;
+  return provably_less_equal(bound, -1) ? bound + size : Dim::unknown();
+}
+
+}  // namespace
+
+namespace infers {
 
 Types same_as_input(const Call& call) { return {call.input(0).type()}; }
 
@@ -52,12 +73,6 @@ Types flatten(const Call& call) {
   if (!x.has_rank()) return {Type::of_rank(x.dtype(), 2)};
   const int64_t axis = call.attrs.integer("axis", 1);
   return {Type::tensor(x.dtype(), Dims{product(sublist(x.shape(), 0, axis)), product(sublist(x.shape(), axis))})};
-}
-
-// For Squeeze and Unsqueeze, whose axes are known at most in number.
-Type rank_changed_by(Value x, Value axes, int sign) {
-  const auto elements = vector_elements(axes);
-  return elements ? Type::of_rank(x.dtype(), x.rank() + sign * std::ssize(*elements)) : unranked_like(x);
 }
 
 Types squeeze(const Call& call) {
@@ -120,7 +135,7 @@ Types concat(const Call& call) {
   return {Type::tensor(dtype, dims)};
 }
 
-Types split_types(const Call& call) {
+Types split(const Call& call) {
   const Value x = call.input(0);
   Types types(call.outputs, x.type());
   if (!x.has_rank() || types.empty()) return types;
@@ -140,16 +155,6 @@ Types split_types(const Call& call) {
   }
   for (int64_t i = 0; i < count; ++i) (*types[i].shape)[axis] = sizes[i];
   return types;
-}
-
-// Counts a negative bound from the end. Bounds beyond int32 are how models say "to the end".
-Dim resolve_bound(const Dim& bound, const Dim& size) {
-  if (!size.is_static() && bound.is_static()) {
-    if (bound.value() >= std::numeric_limits<int32_t>::max()) return size;
-    if (bound.value() <= -std::numeric_limits<int32_t>::max()) return -1;
-  }
-  if (bound.is_nonnegative() || bound == size) return bound;
-  return provably_less_equal(bound, -1) ? bound + size : Dim::unknown();
 }
 
 Types slice(const Call& call) {
@@ -236,7 +241,7 @@ Types top_k(const Call& call) {
   return {values, values.with_dtype(DType::kI64)};
 }
 
-}  // namespace
+}  // namespace infers
 
 std::optional<std::vector<SlicedAxis>> sliced_axes(const Call& slice) {
   const Value x = slice.input(0);
@@ -271,33 +276,6 @@ std::optional<std::vector<SlicedAxis>> sliced_axes(const Call& slice) {
     result.push_back({axis, start, length, step.is_static() ? step.value() : 0});
   }
   return result;
-}
-
-const InferenceRules& shape_inference_rules() {
-  static const InferenceRules rules = {
-      {"Clip", same_as_input},
-      {"Concat", concat},
-      {"ConstantOfShape", constant_of_shape},
-      {"CumSum", same_as_input},
-      {"Expand", expand},
-      {"Flatten", flatten},
-      {"Gather", gather},
-      {"GatherElements", gather_elements},
-      {"Identity", same_as_input},
-      {"Pad", pad},
-      {"Range", range},
-      {"Reshape", reshape},
-      {"Shape", shape},
-      {"Size", size},
-      {"Slice", slice},
-      {"Split", split_types},
-      {"Squeeze", squeeze},
-      {"Tile", tile},
-      {"TopK", top_k},
-      {"Transpose", transpose},
-      {"Unsqueeze", unsqueeze},
-  };
-  return rules;
 }
 
 }  // namespace tensorferry

@@ -41,10 +41,10 @@ Attributes declaring(const Type& declared) {
 // An earlier list of the same length.
 Value length_source(Value list) {
   while (const Node* node = list.producer()) {
-    if (node->op == kSet && !node->attrs.flag("grows")) {
+    if (node->op == Op::kListSet && !node->attrs.flag("grows")) {
       list = node->input(0);
-    } else if (node->op == "Loop" && length_source(node->region(0).results()[list.index() + 1]) ==
-                                         node->region(0).arguments()[list.index() + 2]) {
+    } else if (node->op == Op::kLoop && length_source(node->region(0).results()[list.index() + 1]) ==
+                                            node->region(0).arguments()[list.index() + 2]) {
       list = node->input(list.index() + 2);
     } else {
       break;
@@ -58,74 +58,74 @@ Value length_source(Value list) {
 Value make(Builder& b, Value length, const Type& item, Value shape) {
   Values inputs = {as_index(b, length)};
   if (shape) inputs.push_back(b.cast(shape, DType::kI64));
-  return b.opaque({kNew, inputs, declaring(item)}, {list_of(declaring(item).type("item"), true)})[0];
+  return b.opaque({Op::kListNew, inputs, declaring(item)}, {list_of(declaring(item).type("item"), true)})[0];
 }
 
 Value from_tensor(Builder& b, Value x) {
   if (!x.type().is_tensor() || !x.type().is_defined()) refuse("it makes a list of {}", to_string(x.type()));
   const Type item = x.has_rank() ? Type::tensor(x.dtype(), sublist(x.shape(), 1)) : x.type();
-  return b.opaque({kFromTensor, {x}}, {list_of(item)})[0];
+  return b.opaque({Op::kListFromTensor, {x}}, {list_of(item)})[0];
 }
 
 Value length(Builder& b, Value list) {
   checked_list(list);
   list = length_source(list);
-  if (const Node* node = list.produced_by(kNew)) return node->input(0);
-  if (const Node* node = list.produced_by(kResize)) return node->input(1);
-  if (const Node* node = list.produced_by(kFromTensor)) return b.gather(b.shape_of(node->input(0)), 0);
-  return b.opaque({kLength, {list}}, {Type::of_rank(DType::kI64, 0)})[0];
+  if (const Node* node = list.produced_by(Op::kListNew)) return node->input(0);
+  if (const Node* node = list.produced_by(Op::kListResize)) return node->input(1);
+  if (const Node* node = list.produced_by(Op::kListFromTensor)) return b.gather(b.shape_of(node->input(0)), 0);
+  return b.opaque({Op::kListLength, {list}}, {Type::of_rank(DType::kI64, 0)})[0];
 }
 
 Value get(Builder& b, Value list, Value index, const Type& declared) {
   const Type item = item_type(list, declared);
   index = as_index(b, index);
-  if (const Node* node = list.produced_by(kFromTensor)) {
+  if (const Node* node = list.produced_by(Op::kListFromTensor)) {
     const Value row = b.gather(node->input(0), index);
     return item.shape ? b.assume(row, *item.shape) : row;
   }
-  if (const Node* node = list.produced_by(kSet); node && node->input(1) == index) return node->input(2);
-  return b.opaque({kGet, {list, index}, declaring(declared)}, {item})[0];
+  if (const Node* node = list.produced_by(Op::kListSet); node && node->input(1) == index) return node->input(2);
+  return b.opaque({Op::kListGet, {list, index}, declaring(declared)}, {item})[0];
 }
 
 Value set(Builder& b, Value list, Value index, Value item, bool grows) {
-  return b.opaque({kSet, {list, as_index(b, index), item}, {{"grows", grows}}}, {after_writing(list, item)})[0];
+  return b.opaque({Op::kListSet, {list, as_index(b, index), item}, {{"grows", grows}}}, {after_writing(list, item)})[0];
 }
 
 Value push(Builder& b, Value list, Value item) {
-  return b.opaque({kPush, {list, item}}, {after_writing(list, item)})[0];
+  return b.opaque({Op::kListPush, {list, item}}, {after_writing(list, item)})[0];
 }
 
 Value resize(Builder& b, Value list, Value new_length) {
   if (as_index(b, new_length) == length(b, list)) return list;
-  return b.opaque({kResize, {list, as_index(b, new_length)}}, {checked_list(list)})[0];
+  return b.opaque({Op::kListResize, {list, as_index(b, new_length)}}, {checked_list(list)})[0];
 }
 
 Value stack(Builder& b, Value list, const Type& declared) {
-  if (const Node* node = list.produced_by(kFromTensor)) return node->input(0);
+  if (const Node* node = list.produced_by(Op::kListFromTensor)) return node->input(0);
   Type type = item_type(list, declared);
   if (type.shape)
     type =
         Type::tensor(type.dtype, concatenated(length(b, list).elements().value_or(Dims{Dim::unknown()}), *type.shape));
-  return b.opaque({kStack, {list}, declaring(declared)}, {type})[0];
+  return b.opaque({Op::kListStack, {list}, declaring(declared)}, {type})[0];
 }
 
 Value concat(Builder& b, Value list, const Type& declared) {
   Type type = item_type(list, declared);
   if (type.shape && type.shape->empty()) refuse("it concatenates scalars");
   if (type.shape) type.shape->front() = Dim::unknown();
-  return b.opaque({kConcat, {list}, declaring(declared)}, {type})[0];
+  return b.opaque({Op::kListConcat, {list}, declaring(declared)}, {type})[0];
 }
 
 Value emit(Builder& b, const Call& call) {
   const Value first = call.input(0);
-  if (call.op == kNew) return make(b, first, call.attrs.type("item"), call.optional_input(1));
-  if (call.op == kFromTensor) return from_tensor(b, first);
-  if (call.op == kLength) return length(b, first);
-  if (call.op == kGet) return get(b, first, call.input(1), call.attrs.type("item"));
-  if (call.op == kSet) return set(b, first, call.input(1), call.input(2), call.attrs.flag("grows"));
-  if (call.op == kPush) return push(b, first, call.input(1));
-  if (call.op == kResize) return resize(b, first, call.input(1));
-  return (call.op == kStack ? stack : concat)(b, first, call.attrs.type("item"));
+  if (call.op == Op::kListNew) return make(b, first, call.attrs.type("item"), call.optional_input(1));
+  if (call.op == Op::kListFromTensor) return from_tensor(b, first);
+  if (call.op == Op::kListLength) return length(b, first);
+  if (call.op == Op::kListGet) return get(b, first, call.input(1), call.attrs.type("item"));
+  if (call.op == Op::kListSet) return set(b, first, call.input(1), call.input(2), call.attrs.flag("grows"));
+  if (call.op == Op::kListPush) return push(b, first, call.input(1));
+  if (call.op == Op::kListResize) return resize(b, first, call.input(1));
+  return (call.op == Op::kListStack ? stack : concat)(b, first, call.attrs.type("item"));
 }
 
 }  // namespace tensorferry::lists

@@ -5,25 +5,14 @@
 #pragma once
 
 #include "ops/builder.h"
+#include "ops/operators.h"
 
 namespace tensorferry::lists {
 
-/// (length, [shape]) {item}
-inline constexpr std::string_view kNew = "core.list.New";
-inline constexpr std::string_view kFromTensor = "core.list.FromTensor";
-inline constexpr std::string_view kLength = "core.list.Length";
-/// (list, index)
-inline constexpr std::string_view kGet = "core.list.Get";
-/// (list, index, item) {grows}
-inline constexpr std::string_view kSet = "core.list.Set";
-/// (list, item)
-inline constexpr std::string_view kPush = "core.list.Push";
-/// (list, length)
-inline constexpr std::string_view kResize = "core.list.Resize";
-inline constexpr std::string_view kStack = "core.list.Stack";
-inline constexpr std::string_view kConcat = "core.list.Concat";
+//   New(length, [shape]) {item}    FromTensor(x)       Length(list)           Get(list, index)    Stack(list)
+//   Set(list, index, item) {grows}   Push(list, item)    Resize(list, length)   Concat(list)
 
-inline bool is_list_op(std::string_view op) { return op.starts_with("core.list."); }
+inline bool is_list_op(Op op) { return has_trait(op, kOnLists); }
 
 /// `item` is what the source declares. `shape`, if not null, gives sizes at run time, with -1 for any.
 Value make(Builder& b, Value length, const Type& item, Value shape = {});

@@ -23,14 +23,14 @@ Values lower_while(Builder& b, const SourceOp& op) {
       [&](const Values& values) { return op.inline_region(1, values); });
 }
 
-Lowering find_control_flow(std::string_view op) {
-  return op == "core.If" ? lower_if : op == "core.Case" ? lower_case : op == "core.While" ? lower_while : nullptr;
+Lowering find_control_flow(Op op) {
+  return op == Op::kSourceIf ? lower_if : op == Op::kCase ? lower_case : op == Op::kWhile ? lower_while : nullptr;
 }
 
 }  // namespace
 
 SourceOp::SourceOp(const Node& node, const Values& new_inputs, Rebuilder& rebuilder)
-    : Call{node.op, new_inputs, node.attrs, node.outputs().size()}, node_(&node), rebuilder_(&rebuilder) {
+    : SourceCall{node.op.name(), new_inputs, node.attrs, node.outputs().size()}, node_(&node), rebuilder_(&rebuilder) {
   op.remove_prefix(op.find('.') + 1);
 }
 
@@ -40,7 +40,7 @@ const Tensor& SourceOp::constant_input(size_t index, std::string_view what) cons
 }
 
 const Node& SourceOp::node() const {
-  if (!node_) throw std::logic_error("a lowering that another one calls has no node");
+  if (!node_) internal_error("a lowering that another one calls has no node");
   return *node_;
 }
 
@@ -52,8 +52,8 @@ Model lower(const Model& source, const std::vector<Dialect>& dialects) {
   return rebuild(source, [&](Rebuilder& rebuilder, const Node& node, const Values& inputs) -> std::optional<Values> {
     Lowering lowering = find_control_flow(node.op);
     for (const Dialect& dialect : dialects) {
-      if (!node.op.starts_with(dialect.prefix)) continue;
-      lowering = dialect.find(std::string_view(node.op).substr(dialect.prefix.size()));
+      if (!node.op.name().starts_with(dialect.prefix)) continue;
+      lowering = dialect.find(node.op.name().substr(dialect.prefix.size()));
       if (!lowering) throw Unsupported();
       break;
     }

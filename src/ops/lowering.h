@@ -20,10 +20,10 @@ namespace tensorferry {
 class Rebuilder;
 
 /// What a lowering sees of its node. The inputs are values of the new model.
-class SourceOp : public Call {
+class SourceOp : public SourceCall {
  public:
   /// For a lowering that builds on another.
-  explicit SourceOp(Call call) : Call(std::move(call)) {}
+  explicit SourceOp(SourceCall call) : SourceCall(std::move(call)) {}
   SourceOp(const Node& node, const Values& new_inputs, Rebuilder& rebuilder);
 
   /// `auto [x, y] = op.first<2>();`

@@ -1,7 +1,7 @@
 #include "ops/observed.h"
 
 #include "ops/exact.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "ops/region_edges.h"
 
 namespace tensorferry {
@@ -28,23 +28,23 @@ Observed::Observed(const Model& model, const Rule& attention) : is_observed_(mod
 }
 
 bool carries_elements(const Node& node, size_t operand) {
-  const std::string_view op = node.op;
-  if (op == "Concat" || op == "Max" || op == "Min" || op == "Clip") return true;
-  if (op == "Where") return operand > 0;
-  if (op == "Pad" || op.starts_with("Scatter")) return operand == 0 || operand == 2;
-  return operand == 0 && (moves_elements(op) || picks_elements(op) || op == "Trilu" || op == "Relu");
+  const Op op = node.op;
+  if (op == Op::kConcat || op == Op::kMax || op == Op::kMin || op == Op::kClip) return true;
+  if (op == Op::kWhere) return operand > 0;
+  if (op == Op::kPad || has_trait(op, kScatters)) return operand == 0 || operand == 2;
+  return operand == 0 && (moves_elements(op) || picks_elements(op) || op == Op::kTrilu || op == Op::kRelu);
 }
 
 Attention attention_to_sign_of_zero(const Node& node, size_t operand) {
-  const std::string_view op = node.op;
+  const Op op = node.op;
   if (!is_float(node.input(operand).dtype())) return Attention::kIgnores;
-  const bool inverts = op == "Reciprocal" || (op == "Div" && operand == 1) ||
-                       (op == "Pow" && operand == 0 && !(node.input(1).uniform() >= 0.0));
-  if (inverts || op == "BitCast" || (op == "TopK" && node.attrs.has(kExact))) return Attention::kObserves;
-  constexpr std::string_view kOdd[] = {"Asin", "Asinh", "Atan",  "Atanh", "Cast", "Ceil",  "Div",
-                                       "Erf",  "Expm1", "Floor", "Log1p", "Neg",  "Round", "Sign",
-                                       "Sin",  "Sinh",  "Sqrt",  "Tan",   "Tanh"};
-  const bool multiplies = op == "Mul" && node.input(0) != node.input(1);
+  const bool inverts = op == Op::kReciprocal || (op == Op::kDiv && operand == 1) ||
+                       (op == Op::kPow && operand == 0 && !(node.input(1).uniform() >= 0.0));
+  if (inverts || op == Op::kBitCast || (op == Op::kTopK && node.attrs.has(kExact))) return Attention::kObserves;
+  constexpr Op::Id kOdd[] = {Op::kAsin, Op::kAsinh, Op::kAtan,  Op::kAtanh, Op::kCast, Op::kCeil,  Op::kDiv,
+                             Op::kErf,  Op::kExpm1, Op::kFloor, Op::kLog1p, Op::kNeg,  Op::kRound, Op::kSign,
+                             Op::kSin,  Op::kSinh,  Op::kSqrt,  Op::kTan,   Op::kTanh};
+  const bool multiplies = op == Op::kMul && node.input(0) != node.input(1);
   return carries_elements(node, operand) || contains(kOdd, op) || multiplies ? Attention::kPassesOn
                                                                              : Attention::kIgnores;
 }

@@ -133,7 +133,7 @@ std::string pack_elements(DType dtype, std::string_view one_per_byte) {
   return packed;
 }
 
-void to_proto(std::string_view op, const Attributes& attrs, onnx::NodeProto& proto) {
+void to_proto(Op op, const Attributes& attrs, onnx::NodeProto& proto) {
   const auto [domain, name] = split_domain(op);
   proto.set_op_type(name);
   if (!domain.empty()) proto.set_domain(domain);

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "ir/attributes.h"
+#include "ir/op.h"
 
 namespace tensorferry {
 
@@ -25,6 +26,6 @@ int64_t packed_size(DType dtype, int64_t count);
 std::string pack_elements(DType dtype, std::string_view one_per_byte);
 
 /// Where the operator has a schema, it decides between integer and float, and the kind of an empty list.
-void to_proto(std::string_view op, const Attributes& attrs, onnx::NodeProto& proto);
+void to_proto(Op op, const Attributes& attrs, onnx::NodeProto& proto);
 
 }  // namespace tensorferry

@@ -5,7 +5,7 @@
 #include "ops/dead_code.h"
 #include "ops/kept_nodes.h"
 #include "ops/lists.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "ops/schema.h"
 #include "tensorferry/tensorferry.h"
 
@@ -50,7 +50,7 @@ Value Rebuilder::mapped(Value old) {
     value = builder_.constant(*old.constant());
     if (value.name().empty()) value.set_name(old.name());
   }
-  if (!value) throw std::logic_error("invalid graph: a value is used before it is defined");
+  if (!value) internal_error("invalid graph: a value is used before it is defined");
   return value;
 }
 
@@ -97,7 +97,7 @@ Values Rebuilder::inline_region(const Graph& region, const Values& arguments) {
 }
 
 Values Rebuilder::rebuild_node(const Node& node, const Values& inputs) {
-  if (node.op == kRefusedOp || node.op == kBlockedOp) return copy_opaque(node, inputs);
+  if (node.op == Op::kRefused || node.op == Op::kBlocked) return copy_opaque(node, inputs);
   try {
     auto replacement = hook_ ? hook_(*this, node, inputs) : std::nullopt;
     Values results = replacement ? std::move(*replacement) : copy(node, inputs);
@@ -131,16 +131,16 @@ Values Rebuilder::give_up(const Node& node, const Values& inputs, const Refusal&
   const bool excused = refusal.advice().empty() && std::any_of(kept.begin(), kept.end(), [&](Value x) {
                          return x && x.is_blocked() && (!x.has_rank() || dynamic_cast<const UnknownRank*>(&refusal));
                        });
-  const Call call{excused ? kBlockedOp : kRefusedOp, kept, attributes_of(refusal), node.outputs().size()};
+  const Call call{excused ? Op::kBlocked : Op::kRefused, kept, attributes_of(refusal), node.outputs().size()};
   return builder_.opaque(call, lasting_parts(node.outputs()));
 }
 
 Values Rebuilder::copy(const Node& node, const Values& inputs) {
   Values results;
-  if (node.op == "If") {
+  if (node.op == Op::kIf) {
     const auto branch = [&](size_t i) { return [this, &node, i] { return inline_region(node.region(i), {}); }; };
     results = builder_.if_else(inputs.at(0), branch(0), branch(1));
-  } else if (node.op == "Loop") {
+  } else if (node.op == Op::kLoop) {
     results = copy_loop(node, inputs);
   } else if (lists::is_list_op(node.op)) {
     results = {lists::emit(builder_, {node.op, inputs, node.attrs})};

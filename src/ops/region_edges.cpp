@@ -5,7 +5,7 @@ namespace {
 
 const Node* loop_with_argument(Value value) {
   const Node* owner = value.producer() || value.constant() ? nullptr : value.graph()->owner();
-  return owner && owner->op == "Loop" ? owner : nullptr;
+  return owner && owner->op == Op::kLoop ? owner : nullptr;
 }
 
 }  // namespace
@@ -14,9 +14,9 @@ Values sources_across_regions(Value value) {
   // A loop's inputs and its body's arguments begin with the trip and the condition, and its results with the condition.
   constexpr size_t kCounters = 2;
   const size_t index = value.index();
-  if (const Node* branches = value.produced_by("If"))
+  if (const Node* branches = value.produced_by(Op::kIf))
     return {branches->region(0).results()[index], branches->region(1).results()[index]};
-  const Node* loop = value.producer() ? value.produced_by("Loop") : loop_with_argument(value);
+  const Node* loop = value.producer() ? value.produced_by(Op::kLoop) : loop_with_argument(value);
   if (!loop || (!value.producer() && index < kCounters)) return {};
   const size_t slot = value.producer() ? index : index - kCounters;
   Values sources = {loop->region(0).results()[slot + 1]};

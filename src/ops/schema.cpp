@@ -19,7 +19,7 @@ std::string schema_spelling(const Type& type) {
   return fmt::format("tensor({})", onnx_name(type.dtype));
 }
 
-const onnx::OpSchema* find_schema(std::string_view op, int opset) {
+const onnx::OpSchema* find_schema(Op op, int opset) {
   const auto [domain, name] = split_domain(op);
   const auto* schema = schema_registry().GetSchema(name, domain.empty() ? opset : ml_opset_for(opset), domain);
   return schema && !schema->Deprecated() ? schema : nullptr;
@@ -107,15 +107,16 @@ class CallContext final : public onnx::InferenceContext {
 
 bool Signature::Parameter::takes(const Type& type) const { return types.contains(schema_spelling(type)); }
 
-std::pair<std::string, std::string> split_domain(std::string_view op) {
-  const size_t dot = op.rfind('.');
-  if (dot == std::string_view::npos) return {"", std::string(op)};
-  return {std::string(op.substr(0, dot)), std::string(op.substr(dot + 1))};
+std::pair<std::string, std::string> split_domain(Op op) {
+  const std::string_view name = op.name();
+  const size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos) return {"", std::string(name)};
+  return {std::string(name.substr(0, dot)), std::string(name.substr(dot + 1))};
 }
 
 int ml_opset_for(int opset) { return opset >= 21 ? 5 : opset >= 20 ? 4 : opset >= 16 ? 3 : 2; }
 
-const Signature* find_signature(std::string_view op, int opset) {
+const Signature* find_signature(Op op, int opset) {
   const onnx::OpSchema* schema = find_schema(op, opset);
   if (!schema) return nullptr;
   static std::mutex mutex;
@@ -136,13 +137,13 @@ const Signature* find_signature(std::string_view op, int opset) {
 
 Types infer_with_schema(const Call& call) {
   const onnx::OpSchema* schema = find_schema(call.op, kIrOpset);
-  if (!schema) refuse("ONNX has no operator {}", quote(call.op));
+  if (!schema) refuse("ONNX has no operator {}", quote(call.op.name()));
   CallContext context(call);
   try {
     schema->Verify(context.node_with_names());
     schema->GetTypeAndShapeInferenceFunction()(context);
   } catch (const std::exception& error) {
-    refuse("ONNX's {} rejects it: {}", call.op, printable(error.what()));
+    refuse("ONNX's {} rejects it: {}", call.op.name(), printable(error.what()));
   }
   Types types = context.results();
   // Some operators leave the element type to their schema, and the shape unknown.

@@ -36,7 +36,7 @@ struct Signature {
 };
 
 /// Null if the operator does not exist at this version of the default domain.
-const Signature* find_signature(std::string_view op, int opset);
+const Signature* find_signature(Op op, int opset);
 
 /// The version of ai.onnx.ml that was released with this version of the default domain.
 int ml_opset_for(int opset);
@@ -45,6 +45,6 @@ int ml_opset_for(int opset);
 Types infer_with_schema(const Call& call);
 
 /// "ai.onnx.ml.LabelEncoder" is {"ai.onnx.ml", "LabelEncoder"}, and "Add" is {"", "Add"}.
-std::pair<std::string, std::string> split_domain(std::string_view op);
+std::pair<std::string, std::string> split_domain(Op op);
 
 }  // namespace tensorferry

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "ops/infer.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 
 namespace tensorferry {
 namespace {
@@ -22,7 +22,7 @@ Value simplify_identity(Builder&, const Call& call, const Type&) { return call.i
 Value simplify_cast(Builder& b, const Call& call, const Type& result) {
   const Value x = call.input(0);
   if (x.dtype() == result.dtype) return x;
-  const Node* inner = x.produced_by("Cast");
+  const Node* inner = x.produced_by(Op::kCast);
   if (!inner || !is_computable(result.dtype)) return {};
   const Value source = inner->input(0);
   const bool drops_no_kept_bit = is_integer(source.dtype()) && is_integer(x.dtype()) && is_integer(result.dtype) &&
@@ -37,14 +37,14 @@ Value simplify_reshaping(Builder& b, const Call& call, const Type& result) {
   const Node* inner = x.producer();
   const auto reshaped = [&](Value source) {
     const auto target = constant_reshape_target(source.type(), *result.shape);
-    return target ? b.assume(b.op("Reshape", {source, b.ints(*target)}), *result.shape) : Value();
+    return target ? b.assume(b.op(Op::kReshape, {source, b.ints(*target)}), *result.shape) : Value();
   };
   if (inner && is_reshaping(inner->op)) {
     if (has_shape(inner->input(0), result)) return inner->input(0);
     if (const Value merged = reshaped(inner->input(0))) return merged;
-    if (call.attrs.flag("allowzero")) return b.op("Reshape", {inner->input(0), call.input(1)}, call.attrs);
+    if (call.attrs.flag("allowzero")) return b.op(Op::kReshape, {inner->input(0), call.input(1)}, call.attrs);
   }
-  const bool is_plainest = call.op != "Reshape" || (call.input(1).constant() && !call.attrs.flag("allowzero"));
+  const bool is_plainest = call.op != Op::kReshape || (call.input(1).constant() && !call.attrs.flag("allowzero"));
   return is_plainest ? Value() : reshaped(x);
 }
 
@@ -52,7 +52,7 @@ Value simplify_transpose(Builder& b, const Call& call, const Type& result) {
   if (!result.shape) return {};
   const Ints perm = transpose_permutation(call);
   if (std::is_sorted(perm.begin(), perm.end())) return call.input(0);
-  const Node* inner = call.input(0).produced_by("Transpose");
+  const Node* inner = call.input(0).produced_by(Op::kTranspose);
   if (!inner || !inner->attrs.has("perm")) return {};
   return b.transpose(inner->input(0), pick(inner->attrs.ints("perm"), perm));
 }
@@ -81,20 +81,21 @@ Value simplify_split(Builder&, const Call& call, const Type&) { return call.inpu
 Value simplify_expand(Builder& b, const Call& call, const Type& result) {
   const Value x = call.input(0);
   if (has_shape(x, result)) return x;
-  const Node* inner = x.produced_by("Expand");
+  const Node* inner = x.produced_by(Op::kExpand);
   if (inner && result.shape && call.input(1).elements() == result.shape)
     return b.expand(inner->input(0), call.input(1));
   return {};
 }
 
 Value simplify_logical_not(Builder&, const Call& call, const Type&) {
-  const Node* inner = call.input(0).produced_by("Not");
+  const Node* inner = call.input(0).produced_by(Op::kNot);
   return inner ? inner->input(0) : Value();
 }
 
 Value simplify_reduction(Builder& b, const Call& call, const Type&) {
-  const std::string_view op = call.op;
-  if (op != "ReduceSum" && op != "ReduceMean" && op != "ReduceMax" && op != "ReduceMin" && op != "ReduceProd")
+  const Op op = call.op;
+  if (op != Op::kReduceSum && op != Op::kReduceMean && op != Op::kReduceMax && op != Op::kReduceMin &&
+      op != Op::kReduceProd)
     return {};
   const auto axes = reduced_axes(call);
   const Value x = call.input(0);
@@ -104,30 +105,31 @@ Value simplify_reduction(Builder& b, const Call& call, const Type&) {
 
 // The operand that an elementwise operator passes through, since the other is its neutral element.
 Value beside_neutral_element(const Call& call) {
-  static const std::unordered_map<std::string_view, double> neutral = {{"Add", 0}, {"Sub", 0}, {"Mul", 1}, {"Div", 1},
-                                                                       {"Pow", 1}, {"And", 1}, {"Or", 0},  {"Xor", 0}};
+  static const std::unordered_map<Op::Id, double> neutral = {{Op::kAdd, 0}, {Op::kSub, 0}, {Op::kMul, 1},
+                                                             {Op::kDiv, 1}, {Op::kPow, 1}, {Op::kAnd, 1},
+                                                             {Op::kOr, 0},  {Op::kXor, 0}};
   if (call.inputs.size() == 1) return call.input(0);
-  if ((call.op == "Min" || call.op == "Max") && call.inputs == Values(2, call.input(0))) return call.input(0);
-  if (call.op == "Where") {
+  if ((call.op == Op::kMin || call.op == Op::kMax) && call.inputs == Values(2, call.input(0))) return call.input(0);
+  if (call.op == Op::kWhere) {
     const auto condition = call.input(0).uniform();
     if (call.input(1) == call.input(2)) return call.input(1);
     return condition ? call.input(*condition != 0 ? 1 : 2) : Value();
   }
-  if (call.op == "And" || call.op == "Or") {
+  if (call.op == Op::kAnd || call.op == Op::kOr) {
     if (call.input(0) == call.input(1)) return call.input(0);
     for (const Value x : call.inputs) {
-      if (x.uniform() == 1 - neutral.at(call.op)) return x;
+      if (x.uniform() == 1 - neutral.at(call.op.id())) return x;
     }
   }
-  const auto element = neutral.find(call.op);
+  const auto element = neutral.find(call.op.id());
   if (element == neutral.end()) return {};
   if (call.input(1).uniform() == element->second) return call.input(0);
   return is_commutative(call.op) && call.input(0).uniform() == element->second ? call.input(1) : Value();
 }
 
 Value before_broadcast(Builder& b, Value x) {
-  if (const Node* expand = x.produced_by("Expand")) return expand->input(0);
-  if (const Node* fill = x.produced_by("ConstantOfShape"); fill && fill->attrs.has("value")) {
+  if (const Node* expand = x.produced_by(Op::kExpand)) return expand->input(0);
+  if (const Node* fill = x.produced_by(Op::kConstantOfShape); fill && fill->attrs.has("value")) {
     return b.constant(fill->attrs.tensor("value").reshaped({}));
   }
   const Tensor* tensor = x.constant();
@@ -160,17 +162,17 @@ Value simplify_broadcasting(Builder& b, const Call& call, const Type& result) {
   return result.shape ? without_explicit_broadcasts(b, call, result) : Value();
 }
 
-Rule find_rule(std::string_view op) {
-  static const std::unordered_map<std::string_view, Rule> rules = {
-      {"Cast", simplify_cast},           {"Concat", simplify_concat},   {"Expand", simplify_expand},
-      {"Identity", simplify_identity},   {"Not", simplify_logical_not}, {"Pad", simplify_pad},
-      {"Slice", simplify_slice},         {"Split", simplify_split},     {"Tile", if_shape_is_kept},
-      {"Transpose", simplify_transpose},
+Rule find_rule(Op op) {
+  static const std::unordered_map<Op::Id, Rule> rules = {
+      {Op::kCast, simplify_cast},           {Op::kConcat, simplify_concat},   {Op::kExpand, simplify_expand},
+      {Op::kIdentity, simplify_identity},   {Op::kNot, simplify_logical_not}, {Op::kPad, simplify_pad},
+      {Op::kSlice, simplify_slice},         {Op::kSplit, simplify_split},     {Op::kTile, if_shape_is_kept},
+      {Op::kTranspose, simplify_transpose},
   };
   if (is_reshaping(op)) return simplify_reshaping;
   if (is_broadcasting(op)) return simplify_broadcasting;
   if (is_reduction(op)) return simplify_reduction;
-  const auto rule = rules.find(op);
+  const auto rule = rules.find(op.id());
   return rule == rules.end() ? nullptr : rule->second;
 }
 

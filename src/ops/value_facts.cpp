@@ -5,7 +5,7 @@
 
 #include "ir/tensor_views.h"
 #include "ops/infer.h"
-#include "ops/op_traits.h"
+#include "ops/operators.h"
 #include "ops/region_edges.h"
 
 namespace tensorferry {
@@ -150,79 +150,82 @@ double most_elements(const Node& reduction) {
 }
 
 Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
-  const std::string_view op = node.op;
+  const Op op = node.op;
   const Facts& x = in[0];
   const bool squares =
-      (op == "Mul" && node.input(0) == node.input(1)) || (op == "Pow" && node.input(1).uniform() == 2.0);
+      (op == Op::kMul && node.input(0) == node.input(1)) || (op == Op::kPow && node.input(1).uniform() == 2.0);
   if (squares) return product_of(size_of(x), size_of(x));
-  if (op == "Add") return sum_of(x, in[1]);
-  if (op == "Sub") return sum_of(x, negated(in[1]));
-  if (op == "Mul") return product_of(x, in[1]);
-  if (op == "Div") return product_of(x, inverse_of(in[1]));
-  if (op == "Neg") return negated(x);
-  if (op == "Abs") return size_of(x);
-  if (op == "Reciprocal") return inverse_of(x);
-  if (op == "Relu") return greater_of(x, Facts::finite(0, 0));
-  if (op == "Floor" || op == "Ceil" || op == "Round") {
+  if (op == Op::kAdd) return sum_of(x, in[1]);
+  if (op == Op::kSub) return sum_of(x, negated(in[1]));
+  if (op == Op::kMul) return product_of(x, in[1]);
+  if (op == Op::kDiv) return product_of(x, inverse_of(in[1]));
+  if (op == Op::kNeg) return negated(x);
+  if (op == Op::kAbs) return size_of(x);
+  if (op == Op::kReciprocal) return inverse_of(x);
+  if (op == Op::kRelu) return greater_of(x, Facts::finite(0, 0));
+  if (op == Op::kFloor || op == Op::kCeil || op == Op::kRound) {
     return {std::floor(x.low), std::ceil(x.high), x.nan, x.minus_infinity, x.plus_infinity, x.minus_zero || x.low < 0};
   }
-  if (op == "Sqrt") {
+  if (op == Op::kSqrt) {
     const double low = std::sqrt(std::max(x.low, 0.0));
     return {low, std::sqrt(std::max(x.high, 0.0)), x.nan || x.may_be_negative(), false, x.plus_infinity, x.minus_zero};
   }
-  if (op == "Exp") {
+  if (op == Op::kExp) {
     const bool overflows = x.plus_infinity || std::exp(x.high) > FLT_MAX;
     return {x.minus_infinity ? 0 : std::exp(std::min(x.low, 0.0)), std::exp(x.high), x.nan, false, overflows, false};
   }
-  if (op == "Log") return {-INFINITY, INFINITY, x.nan || x.may_be_negative(), x.may_be_zero(), x.plus_infinity, false};
-  if (op == "Pow") {
+  if (op == Op::kLog)
+    return {-INFINITY, INFINITY, x.nan || x.may_be_negative(), x.may_be_zero(), x.plus_infinity, false};
+  if (op == Op::kPow) {
     const auto exponent = node.input(1).uniform();
     const bool is_defined = x.low > 0 || (exponent >= 0.0 && (x.low >= 0 || *exponent == std::floor(*exponent)));
     return is_defined ? tame(in, x.low >= 0 ? 0 : -INFINITY) : Facts();
   }
-  if (op == "Sigmoid" || op == "HardSigmoid") return squashed(x, 0, 1);
-  if (op == "Tanh" || op == "Erf" || op == "Sign") return squashed(x, -1, 1);
-  if (op == "Atan") return squashed(x, -std::numbers::pi, std::numbers::pi);
-  if (op == "Sin" || op == "Cos" || op == "Softsign") return tame(in, -1, 1);
-  if (op == "Softmax" || op == "Hardmax") return tame(in, 0, 1);
-  if (op == "Softplus") return tame(in, 0);
-  if (op == "ReduceSum" || op == "CumSum") {
+  if (op == Op::kSigmoid || op == Op::kHardSigmoid) return squashed(x, 0, 1);
+  if (op == Op::kTanh || op == Op::kErf || op == Op::kSign) return squashed(x, -1, 1);
+  if (op == Op::kAtan) return squashed(x, -std::numbers::pi, std::numbers::pi);
+  if (op == Op::kSin || op == Op::kCos || op == Op::kSoftsign) return tame(in, -1, 1);
+  if (op == Op::kSoftmax || op == Op::kHardmax) return tame(in, 0, 1);
+  if (op == Op::kSoftplus) return tame(in, 0);
+  if (op == Op::kReduceSum || op == Op::kCumSum) {
     return tame(in, std::min(x.low, 0.0) * std::max(most_elements(node), 1.0),
                 std::max(x.high, 0.0) * std::max(most_elements(node), 1.0));
   }
-  if (op == "ReduceMean" || op.ends_with("AveragePool")) return tame(in, std::min(x.low, 0.0), std::max(x.high, 0.0));
-  constexpr std::string_view kTame[] = {"Celu",       "Elu",  "Gelu",  "HardSwish", "LRN",  "LeakyRelu", "Log1p",
-                                        "LogSoftmax", "Mish", "PRelu", "Resize",    "Selu", "Sum",       "Swish"};
-  const bool has_domain = op == "Log1p" && x.low <= -1;
-  return !has_domain && (contains(kTame, op) || is_layer(op) || op.ends_with("Normalization")) ? tame(in) : Facts();
+  if (op.is(Op::kReduceMean, Op::kAveragePool, Op::kGlobalAveragePool))
+    return tame(in, std::min(x.low, 0.0), std::max(x.high, 0.0));
+  constexpr Op::Id kTame[] = {Op::kCelu,      Op::kElu,   Op::kGelu,       Op::kHardSwish, Op::kLRN,
+                              Op::kLeakyRelu, Op::kLog1p, Op::kLogSoftmax, Op::kMish,      Op::kPRelu,
+                              Op::kResize,    Op::kSelu,  Op::kSum,        Op::kSwish};
+  const bool has_domain = op == Op::kLog1p && x.low <= -1;
+  return !has_domain && (contains(kTame, op) || is_layer(op) || has_trait(op, kNormalizes)) ? tame(in) : Facts();
 }
 
 Facts of_node(const Node& node, const std::vector<Facts>& in) {
-  const std::string_view op = node.op;
+  const Op op = node.op;
   const auto combined = [&](size_t first, Facts (*combine)(const Facts&, const Facts&)) {
     Facts result = in[first];
     for (const Facts& other : sublist(in, static_cast<int64_t>(first) + 1)) result = combine(result, other);
     return result;
   };
   const auto or_zero = [&](size_t i) { return node.optional_input(i) ? in[i] : Facts::finite(0, 0); };
-  if (op == "Concat") return combined(0, either);
-  if (op == "Where") return combined(1, either);
-  if (op == "Max") return combined(0, greater_of);
-  if (op == "Min") return combined(0, lesser_of);
-  if (op == "Pad") return either(in[0], or_zero(2));
-  if (op == "Trilu") return either(in[0], Facts::finite(0, 0));
-  if (op == "Clip") {
+  if (op == Op::kConcat) return combined(0, either);
+  if (op == Op::kWhere) return combined(1, either);
+  if (op == Op::kMax) return combined(0, greater_of);
+  if (op == Op::kMin) return combined(0, lesser_of);
+  if (op == Op::kPad) return either(in[0], or_zero(2));
+  if (op == Op::kTrilu) return either(in[0], Facts::finite(0, 0));
+  if (op == Op::kClip) {
     const Facts raised = node.optional_input(1) ? greater_of(in[0], in[1]) : in[0];
     return node.optional_input(2) ? lesser_of(raised, in[2]) : raised;
   }
-  if (op.starts_with("Scatter")) {
+  if (has_trait(op, kScatters)) {
     const std::string reduction = node.attrs.text("reduction", "none");
     return reduction == "add" || reduction == "mul" ? tame({in[0], in[2]}) : either(in[0], in[2]);
   }
-  if (op == "DequantizeLinear") {
+  if (op == Op::kDequantizeLinear) {
     return product_of(sum_of(in[0], negated(or_zero(2))), in[1]);
   }
-  return moves_elements(op) || picks_elements(op) || op == "Cast" ? in[0] : of_arithmetic(node, in);
+  return moves_elements(op) || picks_elements(op) || op == Op::kCast ? in[0] : of_arithmetic(node, in);
 }
 
 }  // namespace
@@ -241,7 +244,7 @@ bool ValueFacts::is_fixed(Value value) {
 // A large table that is indexed is an embedding, and too slow to search.
 bool ValueFacts::has_weights(const Node& node) {
   constexpr int64_t kLargestTable = 1024 * kSmallTensor;
-  if (node.op == "Gather") return node.input(0).constant() && node.input(0).constant()->count() > kLargestTable;
+  if (node.op == Op::kGather) return node.input(0).constant() && node.input(0).constant()->count() > kLargestTable;
   return is_layer(node.op) &&
          std::ranges::any_of(sublist(node.inputs(), 0, 2), [this](Value x) { return x && is_fixed(x); });
 }
@@ -251,7 +254,7 @@ Values ValueFacts::operands_of(Value value) {
   const Node* node = value.producer();
   if (!node || value.dtype() == DType::kBool || has_weights(*node)) return {};
   if (!node->regions().empty()) return sources_across_regions(value);
-  if (!is_standard(node->op) || node->op == "Shape" || node->op == "Size") return {};
+  if (!is_standard(node->op) || node->op == Op::kShape || node->op == Op::kSize) return {};
   return node->inputs();
 }
 
@@ -261,10 +264,11 @@ Facts ValueFacts::derive(Value value, const Values& operands) {
   const Node* node = value.producer();
   if (!node) return {};
   if (has_weights(*node)) return Facts::finite();
-  if (node->op == "Shape" || node->op == "Size") return Facts::finite(0, kLargestSize);
-  if (node->op == "ConstantOfShape")
+  if (node->op == Op::kShape || node->op == Op::kSize) return Facts::finite(0, kLargestSize);
+  if (node->op == Op::kConstantOfShape)
     return node->attrs.has("value") ? of_constant(node->attrs.tensor("value")) : Facts::finite(0, 0);
-  if (node->op.starts_with("RandomNormal") || node->op.starts_with("RandomUniform")) return Facts::finite();
+  if (node->op.is(Op::kRandomNormal, Op::kRandomNormalLike, Op::kRandomUniform, Op::kRandomUniformLike))
+    return Facts::finite();
   if (operands.empty() || (value.index() > 0 && picks_elements(node->op))) return {};
   std::vector<Facts> in;
   for (const Value operand : operands) in.push_back(operand ? facts_.at(operand) : Facts::finite());

@@ -1,1 +1,1 @@
-tensorferry_library(passes PUBLIC tensorferry_ops)
+tensorferry_library(passes PUBLIC tensorferry_recipes)

@@ -42,7 +42,7 @@ class Driver {
 
  private:
   bool rewrite(Node& root) {
-    const auto candidates = rules_.find(root.op);
+    const auto candidates = rules_.find(root.op.id());
     if (candidates == rules_.end()) return false;
     builder_.origin = root.origin;
     for (const RewriteRule* rule : candidates->second) {
@@ -83,7 +83,7 @@ class Driver {
   }
 
   Builder builder_;
-  std::unordered_map<std::string_view, std::vector<const RewriteRule*>> rules_;
+  std::unordered_map<Op::Id, std::vector<const RewriteRule*>> rules_;
 };
 
 }  // namespace
@@ -96,7 +96,7 @@ Rewrite decline(std::string reason) {
 
 bool apply_rewrites(Model& model, const RewriteRules& rules) { return Driver(model, rules).sweep(model.main()); }
 
-const Node* inner_node(Value value, std::string_view op) {
+const Node* inner_node(Value value, Op op) {
   const Node* producer = value.produced_by(op);
   const Node* user = producer ? value.sole_user() : nullptr;
   return user && user->graph() == producer->graph() ? producer : nullptr;

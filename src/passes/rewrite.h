@@ -23,7 +23,7 @@ Rewrite decline(std::string reason);
 
 struct RewriteRule {
   /// The operator of the pattern's last node.
-  std::string_view root;
+  Op::Id root;
   std::string_view name;
   /// The builder stands in front of the root. A refusal counts as declining.
   Rewrite (*apply)(Builder&, const Node& root);
@@ -36,6 +36,6 @@ bool apply_rewrites(Model& model, const RewriteRules& rules);
 
 /// The producer of `value`, if it runs `op` and `value` has a single user in the same graph: then the producer goes
 /// away with that user, and no work is done twice.
-const Node* inner_node(Value value, std::string_view op);
+const Node* inner_node(Value value, Op op);
 
 }  // namespace tensorferry

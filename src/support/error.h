@@ -1,4 +1,4 @@
-// The two ways in which a conversion stops: a bad file or flag, and a node that cannot be converted.
+// The four ways in which a conversion stops: bad input, a refusal, a stated limit, and a bug of ours.
 #pragma once
 
 #include <fmt/core.h>
@@ -29,15 +29,38 @@ class Refusal : public Error {
   int needed_opset_;
 };
 
-class UnknownRank : public Refusal {
+/// Something must be known before the model runs, and is not. To a rewrite this is no match.
+class Unknowable : public Refusal {
  public:
-  UnknownRank() : Refusal("it needs the rank of a tensor, which is unknown") {}
+  using Refusal::Refusal;
+};
+
+class UnknownRank : public Unknowable {
+ public:
+  UnknownRank() : Unknowable("it needs the rank of a tensor, which is unknown") {}
 };
 
 class Unsupported : public Refusal {
  public:
   Unsupported() : Refusal("the operator is not supported", "cut it out of the model with --inputs or --outputs") {}
 };
+
+/// The model as a whole is past a limit of docs/limits.md. It is no Error, so the conversion stops at once.
+class LimitExceeded : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A bug of ours. It is no Error, so no handler turns it into a refusal or a decline.
+class InternalError : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+template <typename... Args>
+[[noreturn]] void internal_error(fmt::format_string<Args...> format, Args&&... args) {
+  throw InternalError(fmt::format(format, std::forward<Args>(args)...));
+}
 
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {

@@ -16,7 +16,7 @@ from harness import ROOT, Refused, convert
 from keras_models import floats, functional
 
 X = floats(2, 5, 4)
-SOURCES = ROOT / "src/keras"
+SOURCES = ROOT / "src/frontends/keras"
 FOR_TRAINING = ("initializer", "regularizer", "constraint")
 # Constructors take these, and no config holds them.
 NEVER_SAVED = {"self", "kwargs", "args", "weights", "input_tensor", "type_spec", "shape", "force_generator", "rng_type"}

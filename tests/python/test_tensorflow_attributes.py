@@ -14,7 +14,7 @@ from harness import ROOT, Refused, assert_same, convert, tensorferry
 from tf_models import build_graph, check_graph
 
 GENERATOR = runpy.run_path(str(ROOT / "scripts/generate_tensorflow_op_defs.py"))
-SOURCES = ROOT / "src"
+SOURCES = ROOT / "src/frontends"
 X = np.float32([[1, -2], [3, 4]])
 
 # Patterns of "Operator.attribute" that no lowering reads, by the reason why it need not.
@@ -64,7 +64,7 @@ class Code:
         for path in [
             *(SOURCES / "tensorflow/lowerings").iterdir(),
             SOURCES / "tfjs/lowerings.cpp",
-            SOURCES / "ops/scans.cpp",
+            SOURCES / "../recipes/scans.cpp",
         ]:
             text = re.sub(r"//.*", "", path.read_text())
             for chunk in re.split(r"\n(?=[A-Za-z])", text):

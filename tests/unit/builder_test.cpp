@@ -67,8 +67,8 @@ TEST(Builder, ACarriedValueLosesOnlyTheSizesThatChange) {
 
 TEST(Builder, AnIllFormedNodeCountsOnlyIfItIsUsed) {
   const std::string head = "graph(%x: f32[2], %y: f32[3]) { %sum = Add(%x, %y) return ";
-  EXPECT_EQ(count_nodes(rebuilt(head + "%sum }").main(), kRefusedOp), 1);
-  EXPECT_EQ(count_nodes(rebuilt(head + "%x }").main(), kRefusedOp), 0);
+  EXPECT_EQ(count_nodes(rebuilt(head + "%sum }").main(), Op::kRefused), 1);
+  EXPECT_EQ(count_nodes(rebuilt(head + "%x }").main(), Op::kRefused), 0);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "ir/text_form.h"
-#include "onnx/writer.h"
 #include "support/error.h"
+#include "writer/writer.h"
 
 namespace tensorferry {
 namespace {

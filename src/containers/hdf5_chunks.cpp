@@ -1,0 +1,186 @@
+// Datasets that are stored in chunks, as tools that compress an HDF5 file write them.
+#include "containers/hdf5.h"
+#include "containers/zip.h"
+#include "ir/axes.h"
+
+namespace tensorferry::keras::hdf5 {
+namespace {
+
+enum Filter : uint8_t { kDeflate = 1, kShuffle = 2, kChecksum = 3 };
+enum Index : uint8_t { kSingle = 1, kFixedArray = 3 };
+
+struct Chunk {
+  uint64_t address, size, skipped_filters;
+};
+
+std::vector<uint64_t> read_filters(Cursor message) {
+  const bool is_old = message.number(1) == 1;
+  std::vector<uint64_t> filters(message.number(1));
+  message.skip(is_old ? 6 : 0);
+  for (uint64_t& filter : filters) {
+    filter = message.number(2);
+    if (filter < kDeflate || filter > kChecksum) fail("it is compressed with HDF5 filter {}, and not gzip", filter);
+    const uint64_t name_size = is_old ? message.number(2) : 0;
+    const uint64_t values = message.skip(2).number(2);
+    message.skip(name_size + 4 * (values + (is_old ? values % 2 : 0)));
+  }
+  return filters;
+}
+
+std::string unshuffled(const std::string& data, size_t width) {
+  std::string result = data;
+  const size_t count = data.size() / width;
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t byte = 0; byte < width; ++byte) result[i * width + byte] = data[byte * count + i];
+  }
+  return result;
+}
+
+constexpr size_t kChecksumSize = 4;
+
+// Two running sums of big-endian 16-bit words, whose carries wrap around.
+uint32_t fletcher32(std::string_view data) {
+  const auto wrapped = [](uint32_t sum) { return sum > 0xffff ? sum - 0xffff : sum; };
+  const auto byte = [&](size_t i) -> uint32_t { return i < data.size() ? static_cast<uint8_t>(data[i]) : 0; };
+  uint32_t low = 0;
+  uint32_t high = 0;
+  for (size_t i = 0; i < data.size(); i += 2) {
+    low = wrapped(low + (byte(i) << 8 | byte(i + 1)));
+    high = wrapped(high + low);
+  }
+  return high << 16 | low;
+}
+
+void remove_checksum(std::string& data) {
+  if (data.size() < kChecksumSize) fail("it is corrupt: a chunk has the wrong size");
+  uint32_t stored = 0;
+  std::memcpy(&stored, &data[data.size() - kChecksumSize], kChecksumSize);
+  data.resize(data.size() - kChecksumSize);
+  if (stored != fletcher32(data)) fail("it is corrupt: a weight does not have its fletcher32 checksum");
+}
+
+// The bytes of an element count as one more axis, of the dataset and of a chunk.
+class ChunkReader {
+ public:
+  ChunkReader(Storage& file, const Bytes* filters, Ints dims)
+      : file_(file),
+        filters_(filters ? read_filters(Cursor(*filters)) : std::vector<uint64_t>()),
+        dims_(std::move(dims)) {}
+
+  Bytes read(Cursor layout, uint64_t version) {
+    const std::map<int64_t, Chunk> chunks = version == 3 ? read_tree(layout) : read_index(layout);
+    if (std::ssize(chunks) != element_count(grid_)) fail("a weight in it was only partly written");
+    std::string result(element_count(dims_), '\0');
+    for (const auto& [position, chunk] : chunks) place(decode(chunk), position, result);
+    return Bytes(std::move(result));
+  }
+
+ private:
+  void read_chunk_shape(Cursor& layout, uint64_t rank, uint64_t width) {
+    if (rank != dims_.size() || rank < 2) fail("it is corrupt: a chunk has another rank than its dataset");
+    for (const int64_t size : dims_) {
+      shape_.push_back(static_cast<int64_t>(layout.number(width)));
+      if (shape_.back() < 1 || size < 1) fail("it is corrupt: a chunk is empty");
+      grid_.push_back((size - 1) / shape_.back() + 1);
+    }
+    if (shape_.back() != dims_.back()) fail("it is corrupt: a chunk has another type than its dataset");
+    chunk_size_ = element_count(shape_);
+    file_.charge_inflated(element_count(concatenated(grid_, shape_)));
+  }
+
+  std::map<int64_t, Chunk> read_tree(Cursor layout) {
+    const uint64_t rank = layout.number(1);
+    const uint64_t tree = layout.number(8);
+    read_chunk_shape(layout, rank, 4);
+    std::map<int64_t, Chunk> chunks;
+    if (tree == kNoAddress) return chunks;
+    for (const auto& [key, address] : tree_leaves(file_, tree, 8 + 8 * rank)) {
+      int64_t position = 0;
+      for (size_t axis = 0; axis < rank; ++axis) {
+        const auto start = key.load<int64_t>(8 + 8 * axis);
+        if (start < 0 || start >= dims_[axis]) fail("it is corrupt: a chunk lies outside its dataset");
+        position = position * grid_[axis] + start / shape_[axis];
+      }
+      chunks[position] = {address, key.load<uint32_t>(0), key.load<uint32_t>(4)};
+    }
+    return chunks;
+  }
+
+  std::map<int64_t, Chunk> read_index(Cursor layout) {
+    const uint64_t flags = layout.number(1);
+    const uint64_t rank = layout.number(1);
+    read_chunk_shape(layout, rank, layout.number(1));
+    const uint64_t index = layout.number(1);
+    if (index == kFixedArray) return read_fixed_array(file_.at(layout.skip(1).number(8)));
+    if (index != kSingle) fail("it has a resizable dataset in the newest HDF5 layout, which is not supported");
+    const bool is_filtered = (flags & 2) != 0;
+    const uint64_t size = is_filtered ? layout.number(8) : chunk_size_;
+    const uint64_t skipped = layout.number(is_filtered ? 4 : 0);
+    return {{0, {layout.number(8), size, skipped}}};
+  }
+
+  std::map<int64_t, Chunk> read_fixed_array(Cursor header) {
+    const uint64_t entry_size = header.expect("FAHD").skip(2).number(1);
+    const int64_t page = int64_t{1} << std::min<uint64_t>(header.number(1), 32);
+    const int64_t count = element_count(grid_);
+    Cursor entries = file_.at(header.skip(8).number(8));
+    entries.expect("FADB").skip(10 + (count > page ? ((count + page - 1) / page + 7) / 8 : 0));
+    std::map<int64_t, Chunk> chunks;
+    for (int64_t i = 0; i < count; ++i) {
+      if (count > page && i % page == 0) entries.skip(4);
+      const uint64_t address = entries.number(8);
+      const uint64_t size = entry_size > 8 ? entries.number(entry_size - 12) : chunk_size_;
+      const uint64_t skipped = entries.number(entry_size > 8 ? 4 : 0);
+      if (address != kNoAddress) chunks[i] = {address, size, skipped};
+    }
+    return chunks;
+  }
+
+  std::string decode(const Chunk& chunk) {
+    file_.charge(chunk.size);
+    std::string data(file_.at(chunk.address).take(chunk.size).view());
+    for (size_t i = filters_.size(); i-- > 0;) {
+      if (i < 32 && (chunk.skipped_filters >> i & 1) != 0) continue;
+      const bool has_inner_checksum = contains(sublist(filters_, 0, static_cast<int64_t>(i)), kChecksum);
+      if (filters_[i] == kChecksum) remove_checksum(data);
+      if (filters_[i] == kDeflate)
+        data = inflated(data, chunk_size_ + (has_inner_checksum ? kChecksumSize : 0), Framing::kZlib);
+      if (filters_[i] == kShuffle) data = unshuffled(data, dims_.back());
+    }
+    if (data.size() != chunk_size_) fail("it is corrupt: a chunk has the wrong size");
+    return data;
+  }
+
+  // Copies each run of elements along the last axis, but for what hangs over the dataset's edge.
+  void place(const std::string& data, int64_t position, std::string& result) const {
+    const int64_t last = std::ssize(dims_) - 2;
+    const Ints strides = row_major_strides(dims_);
+    const Ints grid_strides = row_major_strides(grid_);
+    const Ints chunk_strides = row_major_strides(shape_);
+    for (int64_t from = 0; from < std::ssize(data); from += shape_[last] * dims_.back()) {
+      int64_t to = 0;
+      int64_t index = 0;
+      bool is_inside = true;
+      for (int64_t axis = 0; axis <= last; ++axis) {
+        index = position / grid_strides[axis] % grid_[axis] * shape_[axis] + from / chunk_strides[axis] % shape_[axis];
+        is_inside &= index < dims_[axis];
+        to += index * strides[axis];
+      }
+      if (is_inside) std::memcpy(&result[to], &data[from], std::min(shape_[last], dims_[last] - index) * dims_.back());
+    }
+  }
+
+  Storage& file_;
+  std::vector<uint64_t> filters_;
+  Ints dims_, shape_, grid_;
+  uint64_t chunk_size_ = 0;
+};
+
+}  // namespace
+
+Bytes read_chunks(Storage& file, Cursor layout, uint64_t version, const Bytes* filters, const Ints& dims,
+                  int64_t element_size) {
+  return ChunkReader(file, filters, concatenated(dims, {element_size})).read(std::move(layout), version);
+}
+
+}  // namespace tensorferry::keras::hdf5

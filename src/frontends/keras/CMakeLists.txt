@@ -1,0 +1,1 @@
+tensorferry_library(keras PUBLIC tensorferry_tensorflow)

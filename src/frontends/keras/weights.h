@@ -1,0 +1,24 @@
+// The weights of a .keras file, and what all files share. A layer whose weights are not found gets a `problem`.
+#pragma once
+
+#include <functional>
+
+#include "containers/hdf5.h"
+#include "frontends/keras/layer.h"
+
+namespace tensorferry::keras {
+
+void note_weight_count(Layer& layer, size_t found, size_t expected);
+
+/// Keras builds a PReLU that is an activation when it first runs, so a model that never ran has the initial slope.
+/// Returns whether that is known.
+bool take_initial_slope(Layer& activation);
+
+/// Gives the later appearances of a shared layer what the first one has.
+void share_weights(Layer& model);
+
+/// From the weights and assets of a .keras file, which mirror the attributes of the Python objects.
+using AssetReader = std::function<std::optional<Bytes>(const std::string& path)>;
+void load_object_weights(Layer& model, const hdf5::Object& root, const AssetReader& read_asset);
+
+}  // namespace tensorferry::keras

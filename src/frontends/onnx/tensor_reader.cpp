@@ -1,0 +1,204 @@
+#include "frontends/onnx/tensor_reader.h"
+
+#include <charconv>
+
+#include "containers/wire.h"
+#include "ir/axes.h"
+#include "support/checked.h"
+#include "support/files.h"
+#include "support/limits.h"
+
+namespace tensorferry::onnx_input {
+namespace {
+
+enum TensorField : uint8_t {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kStringData = 6,
+  kInt64Data = 7,
+  kName = 8,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUint64Data = 11,
+  kExternalData = 13,
+  kDataLocation = 14,
+};
+
+Ints integers_in(std::string_view message, uint32_t number) {
+  Ints values;
+  for_each_field(message, [&](const WireField& field) {
+    if (field.number == number) field.append_integers(values);
+  });
+  return values;
+}
+
+// Every type but the floats of 32 and 64 bits is listed as varints, each of which holds an element's bits.
+Bytes listed_bytes(const Bytes& file, std::string_view message, DType dtype) {
+  const bool is_double = dtype == DType::kF64 || dtype == DType::kC128;
+  std::string bytes;
+  if (is_double || dtype == DType::kF32 || dtype == DType::kC64) {
+    const uint32_t number = is_double ? kDoubleData : kFloatData;
+    const auto runs = repeated_field(message, number);
+    if (runs.size() == 1 && !runs[0].empty()) return file.slice(runs[0]);
+    for_each_field(message, [&](const WireField& field) {
+      if (field.number == number) field.append_fixed(is_double ? sizeof(double) : sizeof(float), bytes);
+    });
+    return Bytes(std::move(bytes));
+  }
+  const bool is_wide_unsigned = dtype == DType::kU32 || dtype == DType::kU64;
+  const uint32_t number = dtype == DType::kI64 ? kInt64Data : is_wide_unsigned ? kUint64Data : kInt32Data;
+  for (const int64_t value : integers_in(message, number)) {
+    bytes.append(reinterpret_cast<const char*>(&value), byte_size(dtype));
+  }
+  return Bytes(std::move(bytes));
+}
+
+Tensor unpacked(DType dtype, const Ints& dims, const Bytes& packed) {
+  const auto read = [packed, bits = bit_width(dtype), is_signed = is_signed_integer(dtype)](int64_t first,
+                                                                                            int64_t count, char* out) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t position = (first + i) * bits;
+      const int value = (static_cast<uint8_t>(packed.data()[position / 8]) >> (position % 8)) & ((1 << bits) - 1);
+      out[i] = static_cast<char>(is_signed && value >= 1 << (bits - 1) ? value - (1 << bits) : value);
+    }
+  };
+  return Tensor::deferred(dtype, dims, read, {}, [packed] { packed.evict(); });
+}
+
+uint64_t decimal(std::string_view text) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) fail("{} is no offset or length", quote(text));
+  return value;
+}
+
+// Indices are row-major positions, or rows of coordinates.
+Ints sparse_positions(const Tensor& indices, const Ints& dims, int64_t count) {
+  const Ints sizes = indices.rank() == 1 ? Ints{element_count(dims)} : dims;
+  const Ints given = indices.ints();
+  if (std::ssize(given) != count * std::ssize(sizes)) fail("its indices do not fit its values");
+  Ints positions(count);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const int64_t size = sizes[i % sizes.size()];
+    if (given[i] < 0 || given[i] >= size) fail("its index {} is out of range", given[i]);
+    positions[i / sizes.size()] = positions[i / sizes.size()] * size + given[i];
+  }
+  return positions;
+}
+
+// Deferred, since a few bytes of a file may stand for many such tensors.
+Tensor scattered(const Tensor& values, const Ints& positions, const Ints& dims) {
+  std::vector<std::pair<int64_t, int64_t>> places;
+  for (const int64_t position : positions) places.emplace_back(position, places.size());
+  std::sort(places.begin(), places.end());
+  const auto read = [values, places = std::move(places)](int64_t first, int64_t count, char* out) {
+    const int64_t width = byte_size(values.dtype());
+    std::fill_n(out, count * width, 0);
+    auto place = std::lower_bound(places.begin(), places.end(), std::pair<int64_t, int64_t>(first, 0));
+    for (; place != places.end() && place->first < first + count; ++place)
+      values.read(place->second, 1, out + (place->first - first) * width);
+  };
+  const Tensor dense = Tensor::deferred(values.dtype(), dims, read, {values});
+  return dense.count() <= kSmallTensor ? dense.loaded() : dense;
+}
+
+Dim read_dim(std::string_view message) {
+  const WireField size = find_field(message, 1);
+  if (size.number != 0 && size.integer() >= 0) return size.integer();
+  // Exporters repeat these for sizes that have nothing to do with each other.
+  constexpr std::string_view kPlaceholders[] = {"", "?", "*", "-1", "None"};
+  const std::string_view name = find_field(message, 2).bytes;
+  return contains(kPlaceholders, name) ? Dim::unknown() : Dim::named(std::string(name));
+}
+
+Type read_tensor_type(std::string_view message) {
+  const DType dtype = dtype_from_onnx(find_field(message, 1).integer());
+  const WireField shape = find_field(message, 2);
+  if (shape.number == 0) return Type::tensor(dtype);
+  Dims dims;
+  for (const std::string_view dim : repeated_field(shape.bytes, 1)) dims.push_back(read_dim(dim));
+  if (std::ssize(dims) > limits::kRank) fail("a type has a rank above the limit of {}", limits::kRank);
+  return Type::tensor(dtype, dims);
+}
+
+Type read_nested_type(std::string_view message, int depth) {
+  enum : uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparse = 8, kOptional = 9 };
+  if (depth > limits::kNesting) fail("a type nests deeper than the limit of {}", limits::kNesting);
+  Type type;
+  for_each_field(message, [&](const WireField& field) {
+    const auto holding = [&](Type::Kind kind, uint32_t item) {
+      return Type::holding(kind, read_nested_type(find_field(field.bytes, item).bytes, depth + 1));
+    };
+    if (field.number == kOpaque || field.number == kSparse) fail("opaque and sparse types are not supported");
+    if (field.number == kTensor) type = read_tensor_type(field.bytes);
+    if (field.number == kSequence) type = holding(Type::Kind::kSequence, 1);
+    if (field.number == kOptional) type = holding(Type::Kind::kOptional, 1);
+    if (field.number != kMap) return;
+    type = holding(Type::Kind::kMap, 2);
+    type.dtype = dtype_from_onnx(find_field(field.bytes, 1).integer());
+  });
+  return type;
+}
+
+}  // namespace
+
+NamedTensor TensorReader::dense(std::string_view message) {
+  const std::string_view name = find_field(message, kName).bytes;
+  try {
+    const DType dtype = dtype_from_onnx(find_field(message, kDataType).integer());
+    if (dtype == DType::kUndefined) fail("it has no element type");
+    return {name, elements(message, dtype, integers_in(message, kDims))};
+  } catch (const Error& error) {
+    fail("the tensor {}: {}", quote(name), error.what());
+  }
+}
+
+Tensor TensorReader::elements(std::string_view message, DType dtype, const Ints& dims) {
+  if (std::ssize(dims) > limits::kRank) fail("its rank is above the limit of {}", limits::kRank);
+  const int64_t count = element_count(dims);
+  if (dtype == DType::kString) {
+    const auto texts = repeated_field(message, kStringData);
+    if (std::ssize(texts) != count) fail("it has {} strings for {} elements", texts.size(), count);
+    return Tensor::from_strings(dims, {texts.begin(), texts.end()});
+  }
+  const uint64_t size = checked_add(checked_mul(count, bit_width(dtype)), 7) / 8;
+  const std::string_view raw = find_field(message, kRawData).bytes;
+  const Bytes bytes = find_field(message, kDataLocation).integer() == 1 ? external_bytes(message, size)
+                      : raw.empty()                                     ? listed_bytes(file_, message, dtype)
+                                                                        : file_.slice(raw);
+  if (bytes.size() != size) fail("it has {} bytes, and its shape needs {}", bytes.size(), size);
+  return bit_width(dtype) < 8 ? unpacked(dtype, dims, bytes) : Tensor::from_bytes(dtype, dims, bytes);
+}
+
+Bytes TensorReader::external_bytes(std::string_view message, uint64_t size) {
+  std::map<std::string, std::string_view> entries;
+  for (const std::string_view entry : repeated_field(message, kExternalData)) entries.insert(map_entry(entry));
+  const std::string path = path_inside(folder_, entries["location"]);
+  if (!data_files_.contains(path)) data_files_[path] = open_model_file(path);
+  return naming_file(path, [&] {
+    return data_files_[path].slice(entries.contains("offset") ? decimal(entries["offset"]) : 0,
+                                   entries.contains("length") ? decimal(entries["length"]) : size);
+  });
+}
+
+NamedTensor TensorReader::sparse(std::string_view message) {
+  const auto [name, values] = dense(find_field(message, 1).bytes);
+  try {
+    const Ints dims = integers_in(message, 3);
+    if (std::ssize(dims) > limits::kRank) fail("its rank is above the limit of {}", limits::kRank);
+    const int64_t width = byte_size(values.dtype());
+    const int64_t size = checked_mul(element_count(dims), width);
+    if (width == 0 || size > limits::kLoadedBytes) fail("it holds strings, or is too large to be made dense");
+    if (values.count() == 0) return {name, Tensor::zeros(values.dtype(), dims)};
+    const Ints positions = sparse_positions(dense(find_field(message, 2).bytes).tensor, dims, values.count());
+    return {name, scattered(values, positions, dims)};
+  } catch (const Error& error) {
+    fail("the sparse tensor {}: {}", quote(name), error.what());
+  }
+}
+
+Type read_type(std::string_view message) { return read_nested_type(message, 0); }
+
+}  // namespace tensorferry::onnx_input

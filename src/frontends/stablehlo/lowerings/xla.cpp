@@ -1,0 +1,170 @@
+// TensorFlow's Xla* operators, as the StableHLO operators of the same meaning.
+#include <protozero/pbf_reader.hpp>
+
+#include "frontends/stablehlo/lowerings/common.h"
+#include "frontends/stablehlo/lowerings/tables.h"
+
+namespace tensorferry::hlo {
+namespace {
+
+// The attribute `dimension_numbers` is a message of XLA's with only integers. `fields` names them from number 1 on;
+// the name of a list ends in "s" or "map".
+Attributes dimension_numbers(const SourceOp& op, const std::vector<std::string_view>& fields) {
+  std::vector<Ints> values(fields.size());
+  try {
+    for (protozero::pbf_reader message(op.attrs.text("dimension_numbers")); message.next();) {
+      if (message.tag() > fields.size()) refuse("its dimension numbers have the unknown field {}", message.tag());
+      Ints& list = values[message.tag() - 1];
+      if (message.wire_type() == protozero::pbf_wire_type::varint) {
+        list.push_back(message.get_int64());
+      } else if (message.wire_type() == protozero::pbf_wire_type::length_delimited) {
+        for (const int64_t value : message.get_packed_int64()) list.push_back(value);
+      } else {
+        message.skip();
+      }
+    }
+  } catch (const protozero::exception&) {
+    refuse("its dimension numbers are corrupt");
+  }
+  Attributes attrs;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const bool is_list = fields[i].ends_with('s') || fields[i].ends_with("map");
+    attrs.set(fields[i], is_list ? Attribute(values[i]) : Attribute(values[i].empty() ? 0 : values[i].back()));
+  }
+  return attrs;
+}
+
+int64_t one_integer(const SourceOp& op, size_t input, std::string_view what) {
+  return of_length(op.constant_input(input, what).ints(), 1, what)[0];
+}
+
+Values xla_convolution(Builder& b, const SourceOp& op) {
+  Attributes attrs = dimension_numbers(
+      op, {"", "", "kernel_input_feature_dimension", "kernel_output_feature_dimension", "", "kernel_spatial_dimensions",
+           "input_batch_dimension", "input_feature_dimension", "output_batch_dimension", "output_feature_dimension",
+           "input_spatial_dimensions", "output_spatial_dimensions"});
+  attrs.set("window_strides", op.constant_input(2, "strides").ints())
+      .set("lhs_dilation", op.constant_input(4, "dilations").ints())
+      .set("rhs_dilation", op.constant_input(5, "dilations").ints())
+      .set("feature_group_count", one_integer(op, 6, "group counts"))
+      .set("batch_group_count", op.attrs.integer("batch_group_count", 1));
+  return lower_as(b, op, "dynamic_conv", {op.input(0), op.input(1), op.input(3)}, attrs);
+}
+
+Values xla_dot(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "dot_general", op.inputs,
+                  dimension_numbers(op, {"lhs_contracting_dimensions", "rhs_contracting_dimensions",
+                                         "lhs_batching_dimensions", "rhs_batching_dimensions"}));
+}
+
+Values xla_einsum(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "einsum", op.inputs, {{"einsum_config", op.attrs.text("equation")}});
+}
+
+Values xla_gather(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "dynamic_gather", op.inputs,
+                  dimension_numbers(op, {"offset_dims", "collapsed_slice_dims", "start_index_map", "index_vector_dim",
+                                         "operand_batching_dims", "start_indices_batching_dims"}));
+}
+
+Values xla_scatter(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "scatter", op.inputs,
+                  dimension_numbers(op, {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
+                                         "index_vector_dim", "input_batching_dims", "scatter_indices_batching_dims"}));
+}
+
+Values xla_dynamic_slice(Builder& b, const SourceOp& op) {
+  const auto [x, starts, sizes] = op.first<3>();
+  return lower_as(b, op, "dynamic_slice", concatenated(concatenated({x}, elements_of(b, starts, x.rank())), {sizes}));
+}
+
+Values xla_dynamic_update_slice(Builder& b, const SourceOp& op) {
+  const auto [x, update, starts] = op.first<3>();
+  return lower_as(b, op, "dynamic_update_slice", concatenated({x, update}, elements_of(b, starts, x.rank())));
+}
+
+Values xla_pad(Builder& b, const SourceOp& op) { return lower_as(b, op, "dynamic_pad", op.inputs); }
+
+Values xla_reduce(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "reduce", op.inputs, {{"dimensions", op.attrs.ints("dimensions_to_reduce")}});
+}
+
+Values xla_reduce_window(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "custom_call.stablehlo.dynamic_reduce_window", op.inputs);
+}
+
+Values xla_reduce_precision(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "reduce_precision", op.inputs, op.attrs);
+}
+
+Values xla_select_and_scatter(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "select_and_scatter", {op.input(0), op.input(4), op.input(5)},
+                  {{"window_dimensions", op.constant_input(1, "window").ints()},
+                   {"window_strides", op.constant_input(2, "strides").ints()},
+                   {"padding", op.constant_input(3, "padding").ints()},
+                   {"select_region", 1}});
+}
+
+Values variadic_sort(Builder& b, const SourceOp& op) {
+  return lower_as(b, op, "sort", sublist(op.inputs, 0, -1), {{"dimension", one_integer(op, op.outputs, "axes")}});
+}
+
+Values sort_by_keys(Builder& b, const SourceOp& op) { return lower_as(b, op, "sort", op.inputs); }
+
+Values broadcast_helper(Builder& b, const SourceOp& op) {
+  Values both = {op.input(0), op.input(1)};
+  const Ints axes = op.constant_input(2, "axes").ints();
+  const int64_t rank = std::max(both[0].rank(), both[1].rank());
+  for (Value& x : both) {
+    if (x.rank() < rank && !axes.empty()) x = placed_at(b, x, axes, rank);
+  }
+  return both;
+}
+
+Values pass_on(Builder&, const SourceOp& op) { return op.inputs; }
+
+// Regions come in the order of their names: else_branch, then_branch; and body, cond.
+Values branch(Builder& b, const SourceOp& op) {
+  const auto region = [&op](size_t i) { return [&op, i] { return op.inline_region(i, sublist(op.inputs, 1)); }; };
+  return b.if_else(b.cast(op.input(0), DType::kBool), region(1), region(0));
+}
+
+Values loop(Builder& b, const SourceOp& op) {
+  return b.while_loop(
+      op.inputs, [&](const Values& values) { return of_length(op.inline_region(1, values), 1, "conditions")[0]; },
+      [&](const Values& values) { return op.inline_region(0, values); });
+}
+
+}  // namespace
+
+LoweringTable xla_lowerings() {
+  return {
+      {"BroadcastHelper", broadcast_helper},
+      {"Conv", xla_convolution},
+      {"ConvV2", xla_convolution},
+      {"Dot", xla_dot},
+      {"DotV2", xla_dot},
+      {"DynamicSlice", xla_dynamic_slice},
+      {"DynamicUpdateSlice", xla_dynamic_update_slice},
+      {"Einsum", xla_einsum},
+      {"Gather", xla_gather},
+      {"If", branch},
+      {"KeyValueSort", sort_by_keys},
+      {"OptimizationBarrier", pass_on},
+      {"Pad", xla_pad},
+      {"Reduce", xla_reduce},
+      {"ReducePrecision", xla_reduce_precision},
+      {"ReduceWindow", xla_reduce_window},
+      {"Scatter", xla_scatter},
+      {"SelectAndScatter", xla_select_and_scatter},
+      {"SetBound", pass_on},
+      {"Sharding", pass_on},
+      {"Sort", sort_by_keys},
+      {"VariadicReduce", xla_reduce},
+      {"VariadicReduceV2", xla_reduce},
+      {"VariadicSort", variadic_sort},
+      {"While", loop},
+  };
+}
+
+}  // namespace tensorferry::hlo

@@ -1,0 +1,29 @@
+// VHLO, the versioned form in which StableHLO is stored: its types, attributes and operator versions.
+#pragma once
+
+#include "frontends/stablehlo/bytecode.h"
+#include "ir/attributes.h"
+
+namespace tensorferry::hlo {
+
+/// "gather" for vhlo.gather_v2, and the full name for an operator of another dialect.
+std::string plain_name(const Operation& op);
+
+bool is_token(const Bytecode& code, ValueId value);
+/// The tensors of a value, of which a tuple has several. A token counts as a bool. An element type that ONNX lacks
+/// is undefined.
+Types leaf_types(const Bytecode& code, ValueId value);
+/// The position of the first leaf of a tuple's element.
+size_t first_leaf_of_element(const Bytecode& code, ValueId tuple, int64_t index);
+
+/// An operator's attributes under their VHLO names, with the entries of dictionaries among them. Enumerations are
+/// integers, and small integer tensors other than a constant's `value` are lists. A function's `res_attrs` are the
+/// names that JAX gave its results. Refuses a version of the operator that is not known.
+Attributes attributes_of(const Bytecode& code, const Operation& op);
+/// An option of a custom call or composite that no lowering knows, if it has one.
+std::optional<std::string> unknown_option(const Bytecode& code, const Operation& op);
+
+/// The name that a location carries, or an empty string.
+std::string_view name_at(const Bytecode& code, uint64_t location);
+
+}  // namespace tensorferry::hlo

@@ -1,0 +1,4 @@
+tensorferry_library(tensorflow PUBLIC tensorferry_containers tensorferry_recipes PRIVATE protobuf::libprotobuf)
+protobuf_generate(TARGET tensorferry_tensorflow PROTOS proto/text_messages.proto)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/proto/text_messages.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(tensorferry_tensorflow SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

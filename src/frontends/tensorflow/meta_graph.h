@@ -1,0 +1,37 @@
+// A graph with what is needed to restore and serve it.
+#pragma once
+
+#include "frontends/tensorflow/graph_def.h"
+
+namespace tensorferry::tf {
+
+struct SignatureTensor {
+  std::string key;
+  /// "node:0"
+  std::string tensor;
+  Type type;
+};
+
+/// Sorted by key, with numbers in their numeric order. A sparse or ragged tensor is listed as its components.
+struct SignatureDef {
+  std::vector<SignatureTensor> inputs;
+  std::vector<SignatureTensor> outputs;
+};
+
+struct MetaGraph {
+  GraphDef graph;
+  std::map<std::string, SignatureDef> signatures;
+  /// Either may be empty.
+  std::string restore_op;
+  Strings init_ops;
+  /// The tensors that are fed the path of a file in assets/, with that file's name.
+  std::map<std::string, std::string> assets;
+  /// A SavedObjectGraph, or empty.
+  Bytes object_graph;
+};
+
+MetaGraph parse_meta_graph(const Bytes& message);
+/// Sorted.
+Strings parse_tags(const Bytes& meta_graph);
+
+}  // namespace tensorferry::tf

@@ -1,0 +1,210 @@
+#include "frontends/tensorflow/object_graph.h"
+
+#include "containers/wire.h"
+#include "frontends/tensorflow/op_defs.h"
+#include "ir/axes.h"
+#include "support/limits.h"
+
+namespace tensorferry::tf {
+namespace {
+
+enum ObjectField : uint32_t { kChildren = 1, kFunction = 6, kVariable = 7, kBareFunction = 8, kConstant = 9 };
+enum StructureField : uint32_t {
+  kTensorSpec = 33,
+  kTypeSpec = 34,
+  kList = 51,
+  kTuple = 52,
+  kDict = 53,
+  kNamedTuple = 54
+};
+
+// The objects of a SavedModel or of a checkpoint, which link them alike.
+class Objects {
+ public:
+  explicit Objects(std::string_view graph) : objects_(repeated_field(graph, 1)) {}
+
+  bool empty() const { return objects_.empty(); }
+
+  std::string_view at(int64_t id) const {
+    if (id < 0 || id >= std::ssize(objects_)) fail("it is corrupt: it has no object {}", id);
+    return objects_[id];
+  }
+
+  std::map<std::string, int64_t> children(int64_t id) const {
+    std::map<std::string, int64_t> named;
+    for (const std::string_view child : repeated_field(at(id), kChildren))
+      named[find_field(child, 2).text()] = find_field(child, 1).integer();
+    return named;
+  }
+
+ private:
+  std::vector<std::string_view> objects_;
+};
+
+std::vector<std::string_view> traces_of_call(const MetaGraph& meta) {
+  const Objects objects(meta.object_graph.view());
+  const auto children = objects.empty() ? std::map<std::string, int64_t>() : objects.children(0);
+  if (!children.contains("__call__")) return {};
+  const std::string_view call = objects.at(children.at("__call__"));
+  return concatenated(repeated_field(find_field(call, kFunction).bytes, 1),
+                      repeated_field(find_field(call, kBareFunction).bytes, 1));
+}
+
+// An object's key in the checkpoint is that of the object which the same path of names leads to there.
+std::map<int64_t, std::string> checkpoint_keys(const Objects& saved, Checkpoint* checkpoint) {
+  const auto stored = checkpoint ? checkpoint->read("_CHECKPOINTABLE_OBJECT_GRAPH", "") : std::nullopt;
+  if (!stored || stored->tensor.count() != 1) return {};
+  const std::string message = stored->tensor.strings()[0];
+  const Objects objects(message);
+  std::map<int64_t, std::string> keys;
+  for (std::vector<std::pair<int64_t, int64_t>> pending = {{0, 0}}; !pending.empty();) {
+    const auto [id, counterpart] = pending.back();
+    pending.pop_back();
+    if (!keys.emplace(id, find_field(find_field(objects.at(counterpart), 2).bytes, 3).text()).second) continue;
+    const auto theirs = objects.children(counterpart);
+    for (const auto& [name, child] : saved.children(id)) {
+      if (theirs.contains(name)) pending.emplace_back(child, theirs.at(name));
+    }
+  }
+  return keys;
+}
+
+// The tensors of a nest of arguments or results, in the order in which TensorFlow flattens it.
+void flatten_structure(std::string_view structure, const std::string& key, int depth,
+                       std::vector<SignatureTensor>& tensors) {
+  if (depth > limits::kNesting) fail("its arguments nest deeper than the limit of {}", limits::kNesting);
+  for_each_field(structure, [&](const WireField& field) {
+    if (field.number == kTypeSpec) fail("its function takes or returns a sparse, ragged or other composite tensor");
+    if (field.number == kTensorSpec) {
+      const Type type = Type::tensor(dtype_from_tensorflow(find_field(field.bytes, 3).integer()),
+                                     parse_shape(find_field(field.bytes, 2).bytes));
+      tensors.push_back({key.empty() ? find_field(field.bytes, 1).text() : key, "", type});
+    } else if (field.number == kList || field.number == kTuple) {
+      for (const std::string_view item : repeated_field(field.bytes, 1))
+        flatten_structure(item, "", depth + 1, tensors);
+    } else if (field.number == kDict || field.number == kNamedTuple) {
+      std::vector<std::pair<std::string, std::string_view>> entries;
+      for (const std::string_view entry : repeated_field(field.bytes, field.number == kDict ? 1 : 2))
+        entries.push_back(map_entry(entry));
+      if (field.number == kDict) std::sort(entries.begin(), entries.end());
+      for (const auto& [name, item] : entries) flatten_structure(item, name, depth + 1, tensors);
+    }
+  });
+}
+
+// The descriptions of the traced functions, by name.
+std::map<std::string, std::string_view> trace_descriptions(const MetaGraph& meta) {
+  constexpr uint32_t kConcreteFunctions = 2;
+  std::map<std::string, std::string_view> descriptions;
+  for (const std::string_view entry : repeated_field(meta.object_graph.view(), kConcreteFunctions))
+    descriptions.insert(map_entry(entry));
+  return descriptions;
+}
+
+// What a function captured fills its last arguments.
+Ints captured_objects(std::string_view description) {
+  constexpr uint32_t kBoundInputs = 2;
+  Ints ids;
+  for_each_field(description, [&](const WireField& field) {
+    if (field.number == kBoundInputs) field.append_integers(ids);
+  });
+  return ids;
+}
+
+class CallBuilder {
+ public:
+  CallBuilder(MetaGraph& meta, Checkpoint* checkpoint)
+      : meta_(meta), objects_(meta.object_graph.view()), keys_(checkpoint_keys(objects_, checkpoint)) {}
+
+  SignatureDef add_call(const std::string& function, std::string_view description) {
+    SignatureDef signature;
+    flatten_structure(find_field(description, 3).bytes, "", 0, signature.inputs);
+    flatten_structure(find_field(description, 4).bytes, "", 0, signature.outputs);
+    Strings arguments;
+    for (SignatureTensor& input : signature.inputs) {
+      if (input.key.empty()) input.key = fmt::format("input_{}", arguments.size());
+      input.tensor = add_node("Placeholder", {}, {{"dtype", input.type.dtype}, {"shape", input.type}});
+      arguments.push_back(input.tensor);
+    }
+    for (const int64_t id : captured_objects(description)) arguments.push_back(add_captured(id));
+    const std::string call = add_node("StatefulPartitionedCall", arguments, {});
+    meta_.graph.nodes.back().functions["f"] = {function};
+    Ints dtypes;
+    for (SignatureTensor& output : signature.outputs) {
+      if (output.key.empty()) output.key = fmt::format("output_{}", dtypes.size());
+      output.tensor = fmt::format("{}:{}", call, dtypes.size());
+      dtypes.push_back(static_cast<int64_t>(output.type.dtype));
+    }
+    meta_.graph.nodes.back().attrs.set("Tout", dtypes);
+    return signature;
+  }
+
+ private:
+  std::string add_node(const std::string& op, Strings inputs, Attributes attrs, const std::string& stem = "") {
+    std::string name = fmt::format("{}_{}", stem.empty() ? op : stem, meta_.graph.nodes.size());
+    meta_.graph.nodes.push_back({.name = name, .op = op, .inputs = std::move(inputs), .attrs = std::move(attrs)});
+    return name;
+  }
+
+  std::string add_text(const std::string& text) {
+    return add_node("Const", {}, {{"value", Tensor::from_strings({1}, {text})}});
+  }
+
+  std::string add_captured(int64_t id) {
+    if (const WireField constant = find_field(objects_.at(id), kConstant); constant.number)
+      return find_field(constant.bytes, 1).text();
+    const WireField variable = find_field(objects_.at(id), kVariable);
+    if (!variable.number)
+      fail(
+          "its function uses a table or an asset; save it as a signature with tf.saved_model.save(..., "
+          "signatures=...)");
+    const DType dtype = dtype_from_tensorflow(find_field(variable.bytes, 1).integer());
+    std::string handle = add_node("VarHandleOp", {}, {{"dtype", dtype}}, find_field(variable.bytes, 6).text());
+    const std::string none = add_text("");
+    const std::string value =
+        add_node("RestoreV2", {none, add_text(keys_[id]), none}, {{"dtypes", Ints{static_cast<int64_t>(dtype)}}});
+    meta_.init_ops.push_back(add_node("AssignVariableOp", {handle, value}, {}));
+    return handle;
+  }
+
+  MetaGraph& meta_;
+  Objects objects_;
+  std::map<int64_t, std::string> keys_;
+};
+
+}  // namespace
+
+size_t count_concrete_functions(const MetaGraph& meta) { return traces_of_call(meta).size(); }
+
+SignatureDef add_concrete_function_call(MetaGraph& meta, size_t index, Checkpoint* checkpoint) {
+  const std::vector<std::string_view> traces = traces_of_call(meta);
+  if (index >= traces.size())
+    fail("its __call__ has {} concrete functions, so there is no number {}", traces.size(), index);
+  const auto descriptions = trace_descriptions(meta);
+  const auto trace = descriptions.find(std::string(traces[index]));
+  if (trace == descriptions.end()) fail("it is corrupt: the function {} is not described", quote(traces[index]));
+  return CallBuilder(meta, checkpoint).add_call(trace->first, trace->second);
+}
+
+std::map<std::string, std::string> keys_of_captured_variables(const MetaGraph& meta, Checkpoint& checkpoint) {
+  const Objects objects(meta.object_graph.view());
+  const auto keys = checkpoint_keys(objects, &checkpoint);
+  const auto descriptions = trace_descriptions(meta);
+  std::map<std::string, std::string> found;
+  for (const NodeDef& node : meta.graph.nodes) {
+    const auto called = node.functions.find("f");
+    if (called == node.functions.end() || !descriptions.contains(called->second.at(0))) continue;
+    const Ints captured = captured_objects(descriptions.at(called->second[0]));
+    Strings arguments = node.inputs;
+    std::erase_if(arguments, [](const std::string& input) { return input.starts_with('^'); });
+    if (captured.size() > arguments.size()) continue;
+    auto argument = arguments.end() - std::ssize(captured);
+    for (const int64_t id : captured) {
+      if (find_field(objects.at(id), kVariable).number && keys.contains(id)) found[*argument] = keys.at(id);
+      ++argument;
+    }
+  }
+  return found;
+}
+
+}  // namespace tensorferry::tf

@@ -1,0 +1,89 @@
+#include "frontends/tflite/reader.h"
+
+#include <unordered_set>
+
+#include "frontends/tflite/expansion.h"
+#include "frontends/tflite/schema.h"
+#include "frontends/tflite/subgraph_reader.h"
+#include "support/files.h"
+
+namespace tensorferry::tflite {
+namespace {
+
+constexpr std::string_view kIdentifier = "TFL3";
+constexpr uint32_t kSchemaVersion = 3;
+
+Strings signature_keys(const FlatTable& root) {
+  Strings keys;
+  for (int64_t i = 0; i < root.count(slot::model::kSignatures); ++i) {
+    keys.push_back(root.item(slot::model::kSignatures, i, "signature").text(slot::signature::kKey));
+  }
+  return keys;
+}
+
+// Without a choice, it is serving_default or else the first subgraph, which is what the interpreter runs.
+int64_t choose_subgraph(const FlatTable& root, const Options& options, Model& model) {
+  const Strings keys = signature_keys(root);
+  const auto found = std::find(keys.begin(), keys.end(), options.signature.value_or("serving_default"));
+  if (found != keys.end()) {
+    const FlatTable signature = root.item(slot::model::kSignatures, found - keys.begin(), "signature");
+    require_known_fields(signature, "SignatureDef", slot::signature::kEnd);
+    return signature.scalar<uint32_t>(slot::signature::kSubgraph);
+  }
+  if (options.signature) {
+    fail("it has no signature {}; it has {}", quote(*options.signature), keys.empty() ? "none" : quote_all(keys));
+  }
+  if (keys.size() > 1) {
+    model.note(fmt::format("the first subgraph is converted; --signature_def chooses among {}", quote_all(keys)));
+  }
+  return 0;
+}
+
+bool marks_ranks(const FlatTable& subgraph) {
+  for (int64_t i = 0; i < subgraph.count(slot::subgraph::kTensors); ++i) {
+    if (subgraph.item(slot::subgraph::kTensors, i, "tensor").flag(slot::tensor::kHasRank)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<std::string> locate_model(const std::string& path, const Bytes& content) {
+  const bool is_tflite = content.size() >= 8 && content.view().substr(4, 4) == kIdentifier;
+  return is_tflite ? std::optional(path) : std::nullopt;
+}
+
+Strings list_signatures(const std::string& file, const Options&) {
+  return signature_keys(FlatTable::root(open_model_file(file)));
+}
+
+Model read_model(const std::string& file, const Options& options) {
+  ReadingContext context{
+      .root = FlatTable::root(open_model_file(file)), .dequantize = options.dequantize, .fp16 = options.fp16};
+  if (const auto version = context.root.scalar<uint32_t>(slot::model::kVersion); version != kSchemaVersion) {
+    fail("its schema has version {}, and only version {} is known", version, kSchemaVersion);
+  }
+  require_known_fields(context.root, "Model", slot::model::kEnd);
+  Model model;
+  const int64_t subgraph = choose_subgraph(context.root, options, model);
+  check_expansion(context.root, subgraph);
+  SubgraphReader reader(context, subgraph, model.main());
+  // A writer that never marks a rank means a scalar by an empty shape.
+  const bool empty_means_scalar = !marks_ranks(reader.table());
+  Values inputs;
+  for (const int64_t index : reader.table().int32s(slot::subgraph::kInputs)) {
+    Type type = reader.type_of(index);
+    if (!type.is_defined()) fail("the input {} is no tensor that ONNX has", quote(reader.tensor(index).name));
+    if (!type.shape && empty_means_scalar) type.shape = Dims{};
+    inputs.push_back(model.add_input(reader.tensor(index).name, type));
+  }
+  const Values results = reader.read(inputs);
+  const Ints outputs = reader.table().int32s(slot::subgraph::kOutputs);
+  std::unordered_set<int64_t> seen;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (seen.insert(outputs[i]).second) model.add_output(reader.tensor(outputs[i]).name, results[i]);
+  }
+  return model;
+}
+
+}  // namespace tensorferry::tflite

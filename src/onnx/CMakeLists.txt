@@ -1,1 +1,0 @@
-tensorferry_library(onnx PUBLIC tensorferry_ops tensorferry_sinks PRIVATE ONNX::onnx)

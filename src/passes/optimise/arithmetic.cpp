@@ -1,0 +1,146 @@
+// Brings arithmetic into the one spelling that the fusions look for.
+#include <cfloat>
+#include <cmath>
+
+#include "ops/exact.h"
+#include "ops/infer.h"
+#include "ops/operators.h"
+#include "passes/matching.h"
+#include "passes/rules.h"
+#include "recipes/indices.h"
+
+namespace tensorferry {
+namespace {
+
+// Only where the product is exact, or cancels but for rounding, so that nothing overflows that did not before.
+Rewrite merge_scales(Builder& b, const Node& root) {
+  const auto outer = peel_once(root.output());
+  const auto inner = outer && outer->base.sole_user() ? peel_once(outer->base) : std::nullopt;
+  if (!inner || outer->offset != 0 || inner->offset != 0) return {};
+  const double scale = outer->scale * inner->scale;
+  const DType dtype = root.output().dtype();
+  const auto is_exact = [](double factor) {
+    return std::abs(factor) == 1 || std::abs(factor) == 2 || std::abs(factor) == 0.5;
+  };
+  const bool is_bit_exact = is_exact(outer->scale) && is_exact(inner->scale);
+  if (!is_bit_exact && meets_a_step(root.output())) return decline(kRoundingShows);
+  if (scale == 1) return inner->base;
+  if (dtype != DType::kF32) return {};
+  if (is_exact(outer->scale) || is_exact(inner->scale)) return b.mul(inner->base, scale);
+  return std::abs(scale - 1) <= FLT_EPSILON ? inner->base : Rewrite();
+}
+
+Rewrite add_negation(Builder& b, const Node& root) {
+  for (const auto& [x, y] : both_orders(root)) {
+    if (const Node* negation = inner_node(y, Op::kNeg)) return b.sub(x, negation->input(0));
+  }
+  return {};
+}
+
+Rewrite bound_to_clip(Builder& b, const Node& root) {
+  const Value x = root.input(0);
+  const auto bound = root.inputs().size() == 2 ? scalar_of(root.input(1)) : std::nullopt;
+  if (!bound || !is_float(x.dtype()) || std::isnan(*bound) || root.output().shape() != x.shape()) return {};
+  const bool is_lower = root.op == Op::kMax;
+  if (*bound == (is_lower ? -INFINITY : INFINITY)) return x;
+  if (const Node* relu = inner_node(x, Op::kRelu); relu && !is_lower && *bound >= 0)
+    return b.clip(relu->input(0), 0, *bound);
+  if (const Node* other = inner_node(x, is_lower ? Op::kMin : Op::kMax); other && other->inputs().size() == 2) {
+    const auto opposite = scalar_of(other->input(1));
+    if (opposite && other->input(0).shape() == x.shape() && (is_lower ? *bound <= *opposite : *opposite <= *bound)) {
+      return b.clip(other->input(0), std::min(*bound, *opposite), std::max(*bound, *opposite));
+    }
+  }
+  return is_lower && *bound == 0 ? b.op(Op::kRelu, {x}) : Rewrite();
+}
+
+Rewrite relu_of_min(Builder& b, const Node& relu) {
+  const Node* min = inner_node(relu.input(0), Op::kMin);
+  const auto bound = min && min->inputs().size() == 2 ? scalar_of(min->input(1)) : std::nullopt;
+  if (!(bound >= 0.0) || !is_float(relu.output().dtype()) || min->input(0).shape() != relu.output().shape()) return {};
+  return b.clip(min->input(0), 0, *bound);
+}
+
+Rewrite sum_to_mean(Builder& b, const Node& root) {
+  const Node* sum = inner_node(root.input(0), Op::kReduceSum);
+  const auto axes = sum && is_float(sum->output().dtype()) ? reduced_axes(call_of(*sum)) : std::nullopt;
+  if (!axes || root.output().shape() != sum->output().shape()) return {};
+  const Dim count = product(pick(sum->input(0).shape(), *axes));
+  // ONNX Runtime's mean of nothing is 0, and 0 / 0 is NaN.
+  if (!count.is_static() || count == 0) return {};
+  const auto factor = scalar_of(root.input(1));
+  const auto n = static_cast<double>(count.value());
+  const bool divides =
+      root.op == Op::kDiv ? factor == n : factor && root.output().dtype() == DType::kF32 && is_near(*factor * n, 1);
+  return divides ? b.op(Op::kReduceMean, sum->inputs(), sum->attrs) : Rewrite();
+}
+
+Rewrite keep_reduced_axes(Builder& b, const Node& reshape) {
+  const Node* reduction = reshape.input(0).producer();
+  if (!reduction || !is_reduction(reduction->op) || !reshape.output().has_rank()) return {};
+  const auto axes = reduced_axes(call_of(*reduction));
+  if (!axes) return {};
+  const Value x = reduction->input(0);
+  Dims kept = x.shape();
+  for (const int64_t axis : *axes) kept[axis] = 1;
+  const bool keeps = reshape.output().shape() == kept;
+  if (!keeps && reshape.output().shape() != pick(x.shape(), other_axes(*axes, x.rank()))) return {};
+  // With another user, both forms would be computed.
+  return inner_node(reshape.input(0), reduction->op)
+             ? reduce_with_attributes(b, reduction->op, x, *axes, keeps, reduction->attrs)
+             : Rewrite();
+}
+
+// Reshape(MatMul(Reshape(x), w)) is how a dense layer takes more than two axes.
+Rewrite matmul_without_reshapes(Builder& b, const Node& reshape) {
+  const Node* product = inner_node(reshape.input(0), Op::kMatMul);
+  const Node* flat = product ? product->input(0).producer() : nullptr;
+  if (!flat || !is_reshaping(flat->op) || !reshape.output().has_rank()) return {};
+  const Value x = flat->input(0);
+  const Value weights = product->input(1);
+  if (!x.has_rank() || x.rank() == 0 || !weights.has_rank() || weights.rank() != 2 || x.dim(-1) != weights.dim(0))
+    return {};
+  if (reshape.output().shape() != concatenated(sublist(x.shape(), 0, -1), {weights.dim(1)})) return {};
+  return b.matmul(x, weights);
+}
+
+Rewrite select_by_negation(Builder& b, const Node& where) {
+  const Node* negation = where.input(0).produced_by(Op::kNot);
+  return negation ? b.where(negation->input(0), where.input(2), where.input(1)) : Rewrite();
+}
+
+// Keras spreads a mask with `ones & mask`, where the select would broadcast it anyway.
+Rewrite select_by_narrow_mask(Builder& b, const Node& where) {
+  const Node* both = where.input(0).produced_by(Op::kAnd);
+  if (!both) return {};
+  for (const auto& [ones, mask] : both_orders(*both)) {
+    const Dims shape = broadcast(mask.shape(), broadcast(where.input(1).shape(), where.input(2).shape()));
+    if (filling_of(ones) == 1.0 && shape == where.output().shape())
+      return b.where(mask, where.input(1), where.input(2));
+  }
+  return {};
+}
+
+}  // namespace
+
+RewriteRules arithmetic_rules() {
+  return {
+      {Op::kAdd, "subtraction", add_negation},
+      {Op::kDiv, "mean", sum_to_mean},
+      {Op::kDiv, "merging scales", merge_scales},
+      {Op::kMax, "Clip", bound_to_clip},
+      {Op::kMin, "Clip", bound_to_clip},
+      {Op::kMul, "mean", sum_to_mean},
+      {Op::kMul, "merging scales", merge_scales},
+      {Op::kNeg, "merging scales", merge_scales},
+      {Op::kRelu, "Clip", relu_of_min},
+      {Op::kReshape, "keeping reduced axes", keep_reduced_axes},
+      {Op::kReshape, "dense layer", matmul_without_reshapes},
+      {Op::kSqueeze, "keeping reduced axes", keep_reduced_axes},
+      {Op::kUnsqueeze, "keeping reduced axes", keep_reduced_axes},
+      {Op::kWhere, "select", select_by_negation},
+      {Op::kWhere, "select", select_by_narrow_mask},
+  };
+}
+
+}  // namespace tensorferry

@@ -1,0 +1,253 @@
+// Layer, group, instance and RMS normalization, from their arithmetic.
+#include "ops/infer.h"
+#include "passes/matching.h"
+#include "passes/rules.h"
+#include "recipes/indices.h"
+
+namespace tensorferry {
+namespace {
+
+struct Mean {
+  Value of;
+  Ints axes;
+  bool operator==(const Mean&) const = default;
+};
+
+// With `aligned`, the result must broadcast against what it was taken of, as it does with its axes kept.
+std::optional<Mean> as_mean(Value value, bool aligned = true) {
+  const Node* node = before_reshapes(value).produced_by(Op::kReduceMean);
+  const auto axes = node ? reduced_axes(call_of(*node)) : std::nullopt;
+  if (!axes || !value.has_rank()) return std::nullopt;
+  Dims kept = node->input(0).shape();
+  for (const int64_t axis : *axes) kept[axis] = 1;
+  const Dims shape = concatenated(Dims(std::max<int64_t>(std::ssize(kept) - value.rank(), 0), 1), value.shape());
+  const bool dropped = !aligned && value.shape() == pick(kept, other_axes(*axes, std::ssize(kept)));
+  return shape == kept || dropped ? std::optional(Mean{node->input(0), *axes}) : std::nullopt;
+}
+
+Value root_of_square(Value value) {
+  if (const Node* product = value.produced_by(Op::kMul); product && product->input(0) == product->input(1))
+    return product->input(0);
+  const Node* power = value.produced_by(Op::kPow);
+  return power && scalar_of(power->input(1)) == 2.0 && power->input(0).rank() == value.rank() ? power->input(0)
+                                                                                              : Value();
+}
+
+// x - mean(x)
+std::optional<Mean> as_centred(Value value) {
+  const Node* difference = value ? value.produced_by(Op::kSub) : nullptr;
+  const auto mean = difference ? as_mean(difference->input(1)) : std::nullopt;
+  return mean && mean->of == difference->input(0) ? mean : std::nullopt;
+}
+
+// The mean of squares: of `over.of` itself, or about its mean.
+struct Spread {
+  Mean over;
+  bool centred;
+  double epsilon = 0;
+};
+
+std::optional<Spread> as_spread(Value value, bool aligned = true) {
+  if (const auto mean = as_mean(value, aligned)) {
+    const Value root = root_of_square(mean->of);
+    if (!root) return std::nullopt;
+    const auto centre = as_centred(root);
+    return centre && centre->axes == mean->axes ? Spread{*centre, true} : Spread{{root, mean->axes}, false};
+  }
+  // mean(x * x) - mean(x) * mean(x), which may be kept from going below 0, and may get its axes back only then.
+  Value plain = before_reshapes(value);
+  if (const Node* relu = plain.produced_by(Op::kRelu)) plain = relu->input(0);
+  const Node* difference = plain.produced_by(Op::kSub);
+  const auto squares = difference ? as_mean(difference->input(0), false) : std::nullopt;
+  const Value root = squares ? root_of_square(difference->input(1)) : Value();
+  const auto mean = root ? as_mean(root, false) : std::nullopt;
+  if (!mean || mean->of != root_of_square(squares->of) || mean->axes != squares->axes ||
+      root.shape() != difference->input(0).shape())
+    return std::nullopt;
+  Dims kept = mean->of.shape();
+  for (const int64_t axis : mean->axes) kept[axis] = 1;
+  if (value.shape() != kept) return std::nullopt;
+  // Centring first changes no variance.
+  const auto centre = as_centred(mean->of);
+  return Spread{centre && centre->axes == mean->axes ? *centre : *mean, true};
+}
+
+// sqrt(spread + epsilon)
+std::optional<Spread> as_deviation(Value value) {
+  const Node* root = value.produced_by(Op::kSqrt);
+  const auto sum = root ? peel_once(root->input(0)) : std::nullopt;
+  auto spread = sum && sum->scale == 1 && sum->offset > 0 ? as_spread(sum->base) : std::nullopt;
+  if (spread) spread->epsilon = sum->offset;
+  return spread;
+}
+
+// A product, with the one factor that divides by a deviation set apart.
+struct Factors {
+  std::optional<Spread> spread;
+  Values others;
+  double sign = 1;
+
+  // `leaf` is not taken apart.
+  void add(Value value, Value leaf, int depth = 4) {
+    const Node* node = value == leaf || depth == 0 ? nullptr : value.producer();
+    const Op op = node ? node->op : Op();
+    if (op == Op::kMul && !root_of_square(value)) {
+      for (const Value input : node->inputs()) add(input, leaf, depth - 1);
+    } else if (op == Op::kNeg) {
+      sign = -sign;
+      add(node->input(0), leaf, depth - 1);
+    } else if (!spread && (op == Op::kDiv || op == Op::kReciprocal) && as_deviation(node->inputs().back())) {
+      spread = as_deviation(node->inputs().back());
+      if (op == Op::kDiv) add(node->input(0), leaf, depth - 1);
+    } else {
+      others.push_back(value);
+    }
+  }
+
+  // Once the spread says what is normalized, that value must be kept whole.
+  static Factors of(Value value) {
+    Factors first;
+    first.add(value, {});
+    if (!first.spread) return first;
+    Factors second;
+    second.add(value, first.spread->over.of);
+    return second;
+  }
+
+  template <typename Predicate>
+  bool take(const Predicate& matches) {
+    const auto found = std::find_if(others.begin(), others.end(), matches);
+    if (found == others.end()) return false;
+    others.erase(found);
+    return true;
+  }
+};
+
+Rewrite normalized(Builder& b, const Spread& spread) {
+  const Value x = spread.over.of;
+  const Ints& axes = spread.over.axes;
+  if (x.dtype() == DType::kF64 || !is_float(x.dtype())) return {};
+  const Attributes epsilon = {{"epsilon", spread.epsilon}};
+  const Dims sizes = pick(x.shape(), axes);
+  if (axes == axis_range(x.rank() - std::ssize(axes), x.rank()) && static_values(sizes)) {
+    return b.op(spread.centred ? Op::kLayerNormalization : Op::kRMSNormalization, {x, b.full(sizes, 1, x.dtype())},
+                epsilon.with("axis", -std::ssize(axes)));
+  }
+  const Ints kept = other_axes(axes, x.rank());
+  if (!spread.centred || kept.size() != 2 || !x.dim(kept[1]).is_static())
+    return decline("the axes are neither the last ones nor those of a group");
+  // With the channels of a group first, the transpose cancels that of a convolution.
+  Ints perm = concatenated(kept, axes);
+  std::stable_partition(perm.begin() + 2, perm.end(), [&](int64_t axis) { return axis > kept[1]; });
+  const Dims channels = {x.dim(kept[1])};
+  const Value y = b.op(Op::kInstanceNormalization,
+                       {b.transpose(x, perm), b.full(channels, 1, x.dtype()), b.full(channels, 0, x.dtype())}, epsilon);
+  return b.transpose(y, inverse_permutation(perm));
+}
+
+Rewrite normalized_and_scaled(Builder& b, const Factors& factors) {
+  Rewrite normal = normalized(b, *factors.spread);
+  if (normal.replacement.empty()) return normal;
+  Value y = b.mul(normal.replacement[0], factors.sign);
+  for (const Value factor : factors.others) y = b.mul(y, factor);
+  return y;
+}
+
+// (x - mean) / deviation * ..., or x / deviation * ... for RMS.
+Rewrite from_product(Builder& b, const Node& root) {
+  Factors factors = Factors::of(root.output());
+  if (!factors.spread) return {};
+  const Spread spread = *factors.spread;
+  const auto is_normalized = [&](Value factor) {
+    return spread.centred ? as_centred(factor) == spread.over : factor == spread.over.of;
+  };
+  return factors.take(is_normalized) ? normalized_and_scaled(b, factors) : Rewrite();
+}
+
+void add_summands(Value value, double sign, int depth, std::vector<std::pair<Value, double>>& summands) {
+  const Node* node = depth > 0 ? value.producer() : nullptr;
+  if (!node || (node->op != Op::kAdd && node->op != Op::kSub)) {
+    summands.emplace_back(value, sign);
+    return;
+  }
+  add_summands(node->input(0), sign, depth - 1, summands);
+  add_summands(node->input(1), node->op == Op::kSub ? -sign : sign, depth - 1, summands);
+}
+
+// x * scale - mean * scale + ..., where scale holds 1 / deviation.
+Rewrite from_sum(Builder& b, const Node& root) {
+  std::vector<std::pair<Value, double>> summands;
+  add_summands(root.output(), 1, 2, summands);
+  for (size_t i = 0; i < summands.size(); ++i) {
+    Factors direct = Factors::of(summands[i].first);
+    if (!direct.spread || !direct.spread->centred ||
+        !direct.take([&](Value factor) { return factor == direct.spread->over.of; }))
+      continue;
+    direct.sign *= summands[i].second;
+    for (size_t j = 0; j < summands.size(); ++j) {
+      Factors centre = Factors::of(summands[j].first);
+      if (!centre.spread || centre.spread->over != direct.spread->over || !centre.spread->centred ||
+          centre.spread->epsilon != direct.spread->epsilon)
+        continue;
+      if (!centre.take([&](Value factor) { return as_mean(factor) == direct.spread->over; })) continue;
+      if (centre.sign * summands[j].second != -direct.sign || centre.others != direct.others) continue;
+      Rewrite result = normalized_and_scaled(b, direct);
+      for (size_t k = 0; k < summands.size() && !result.replacement.empty(); ++k) {
+        if (k != i && k != j)
+          result = b.op(summands[k].second > 0 ? Op::kAdd : Op::kSub, {result.replacement[0], summands[k].first});
+      }
+      return result;
+    }
+  }
+  return {};
+}
+
+// Keras 2 normalizes the rows of [1, rows, size, 1] with a batch normalization in training mode.
+Rewrite from_batch_norm(Builder& b, const Node& norm) {
+  const Value x = norm.input(0);
+  const auto spread = as_spread(norm.input(4), false);
+  if (norm.outputs().size() != 1 || !spread || !spread->centred || spread->over.of != x ||
+      as_mean(norm.input(3), false) != spread->over)
+    return {};
+  if (x.rank() != 4 || x.dim(0) != 1 || x.dim(3) != 1 || spread->over.axes != Ints{0, 2, 3} ||
+      filling_of(norm.input(1)) != 1.0 || filling_of(norm.input(2)) != 0.0)
+    return {};
+  const Value source = before_reshapes(x);
+  const Value rows =
+      source.has_rank() && source.rank() > 0 && source.dim(-1) == x.dim(2) ? source : b.squeeze(x, {0, 3});
+  const Rewrite normal = normalized(b, {{rows, {rows.rank() - 1}}, true, norm.attrs.real("epsilon", 1e-5)});
+  return normal.replacement.empty() ? normal : b.reshape(normal.replacement[0], x.shape());
+}
+
+Rewrite absorb_affine(Builder& b, const Node& root) {
+  const Node* norm = inner_node(root.input(0), Op::kLayerNormalization);
+  if (!norm && root.op == Op::kMul) norm = inner_node(root.input(0), Op::kRMSNormalization);
+  const Value constant = root.input(1);
+  if (!norm || norm->outputs().size() != 1 || !constant.constant() || !norm->input(1).constant()) return {};
+  const Dims& sizes = norm->input(1).shape();
+  const Value bias = norm->optional_input(2);
+  if (sizes.empty() || root.output().shape() != norm->output().shape() ||
+      product(sublist(constant.shape(), 0, -std::ssize(sizes))) != 1 || (bias && !bias.constant()))
+    return {};
+  const Value operand = b.broadcast_to(b.reshape(constant, sublist(constant.shape(), -std::ssize(sizes))), sizes);
+  if (root.op == Op::kAdd)
+    return b.op(norm->op, {norm->input(0), norm->input(1), bias ? b.add(bias, operand) : operand}, norm->attrs);
+  return b.op(norm->op, {norm->input(0), b.mul(norm->input(1), operand), bias ? b.mul(bias, operand) : bias},
+              norm->attrs);
+}
+
+}  // namespace
+
+RewriteRules normalization_rules() {
+  return {
+      {Op::kAdd, "normalization", absorb_affine},
+      {Op::kAdd, "normalization", from_sum},
+      {Op::kBatchNormalization, "normalization", from_batch_norm},
+      {Op::kDiv, "normalization", from_product},
+      {Op::kMul, "normalization", absorb_affine},
+      {Op::kMul, "normalization", from_product},
+      {Op::kSub, "normalization", from_sum},
+  };
+}
+
+}  // namespace tensorferry

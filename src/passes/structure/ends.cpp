@@ -1,0 +1,211 @@
+#include "passes/structure/ends.h"
+
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace tensorferry {
+namespace {
+
+std::optional<size_t> find_name(const Strings& names, const std::string& wanted) {
+  for (const std::string& spelling : {wanted, wanted + ":0"}) {
+    const auto found = std::find(names.begin(), names.end(), spelling);
+    if (found != names.end()) return found - names.begin();
+  }
+  return std::nullopt;
+}
+
+size_t index_of(const Strings& names, const std::string& wanted, std::string_view flag, std::string_view what) {
+  const auto index = find_name(names, wanted);
+  if (!index) fail("{}: the model has no {} {}; {}", flag, what, quote(wanted), suggest(wanted, names));
+  return *index;
+}
+
+// The first of the values that have one name counts.
+class NamedValues {
+ public:
+  void add(const std::string& name, Value value) {
+    if (!name.empty() && values_.try_emplace(name, value).second) names_.push_back(name);
+  }
+
+  /// The name as the model spells it, and its value.
+  const std::pair<const std::string, Value>& find(const std::string& wanted, std::string_view flag) const {
+    auto entry = values_.find(wanted);
+    if (entry == values_.end()) entry = values_.find(wanted + ":0");
+    if (entry == values_.end())
+      fail("{}: the model has no tensor {}; {}", flag, quote(wanted), suggest(wanted, names_));
+    return *entry;
+  }
+
+ private:
+  Strings names_;
+  std::unordered_map<std::string, Value> values_;
+};
+
+NamedValues named_values(const Model& model, bool outputs_first) {
+  NamedValues named;
+  const auto add_outputs = [&] {
+    for (size_t i = 0; i < model.info.output_names.size(); ++i)
+      named.add(model.info.output_names[i], model.main().results()[i]);
+  };
+  if (outputs_first) add_outputs();
+  for (const Value input : model.main().arguments()) named.add(input.name(), input);
+  for (const Node* node : model.main().nodes()) {
+    for (const Value output : node->outputs()) named.add(output.name(), output);
+    for (const Value input : node->inputs()) {
+      if (input && input.constant() && input.uses()[0].node == node) named.add(input.name(), input);
+    }
+  }
+  if (!outputs_first) add_outputs();
+  return named;
+}
+
+Type with_given_shape(const Type& declared, const Ints& given) {
+  Dims dims;
+  for (const int64_t size : given) dims.push_back(size < 0 ? Dim::unknown() : Dim(size));
+  return Type::tensor(declared.dtype, dims);
+}
+
+void select_inputs(Model& model, const std::vector<InputSpec>& specs) {
+  Graph& main = model.main();
+  const NamedValues named = named_values(model, false);
+  Values old_inputs = main.arguments();
+  const size_t old_count = old_inputs.size();
+  Values chosen;
+  for (const InputSpec& spec : specs) {
+    const auto& [name, old] = named.find(spec.name, "--inputs");
+    if (contains(chosen, old)) fail("--inputs names {} twice", quote(spec.name));
+    chosen.push_back(old);
+    const Value input = model.add_input(name, spec.shape ? with_given_shape(old.type(), *spec.shape) : old.type());
+    Node* const producer = old.producer();
+    if (!producer) {
+      old.replace_all_uses_with(input);
+      std::erase(old_inputs, old);
+      continue;
+    }
+    Node& cut = main.add_node(Op::kCut, {input}, {}, {input.type()}, producer->origin, producer->next());
+    old.replace_all_uses_with(cut.output());
+    cut.set_inputs({input, old});
+    cut.attrs.set("keep_shape", spec.shape.has_value());
+  }
+  for (const Value old : old_inputs) old.replace_all_uses_with(model.add_input(old.name(), old.type()));
+  main.remove_arguments(
+      concatenated(std::vector<bool>(old_count, true), std::vector<bool>(main.arguments().size() - old_count)));
+}
+
+void select_outputs(Model& model, const Strings& wanted) {
+  const NamedValues named = named_values(model, true);
+  model.info.output_names.clear();
+  model.main().set_results({});
+  std::unordered_set<std::string_view> chosen;
+  for (const std::string& spelling : wanted) {
+    const auto& [name, value] = named.find(spelling, "--outputs");
+    if (!chosen.insert(name).second) fail("--outputs names {} twice", quote(spelling));
+    model.add_output(name, value);
+  }
+}
+
+Values lower_cut(Builder& b, const SourceOp& op) {
+  const auto [input, computed] = op.first<2>();
+  if (!input.type().is_defined()) input.set_type(input.type().with_dtype(computed.dtype()));
+  if (!input.type().is_defined()) refuse("the element type of this input is unknown");
+  if (op.attrs.flag("keep_shape") || !computed.has_rank()) return {input};
+  // The sizes of what is cut away mean nothing any more; the next pass names the new ones.
+  Dims dims = computed.shape();
+  for (Dim& dim : dims) dim = dim.is_static() ? dim : Dim::fresh();
+  input.set_type(Type::tensor(input.dtype(), dims));
+  b.remember(input);
+  return {input};
+}
+
+void transpose_ends(Model& model, const Options& options) {
+  Graph& main = model.main();
+  const auto checked_rank = [](Value value, const std::string& name) {
+    if (!value.has_rank() || value.rank() < 3) {
+      fail("{} is {}, and only a tensor of rank 3 or more can be made channels-first", quote(name),
+           to_string(value.type()));
+    }
+    return value.rank();
+  };
+  const auto transposed = [&](Value value, const Ints& perm, const std::string& name, Node* before) -> Node& {
+    const Type type = Type::tensor(value.dtype(), pick(value.shape(), perm));
+    return main.add_node("Transpose", {value}, {{"perm", perm}}, {type}, make_origin(name, "Transpose"), before);
+  };
+  for (const std::string& name : std::set(options.inputs_as_nchw.begin(), options.inputs_as_nchw.end())) {
+    const Value input = main.arguments()[index_of(model.input_names(), name, "--inputs-as-nchw", "input")];
+    const int64_t rank = checked_rank(input, name);
+    const std::vector<Use> uses(input.uses().begin(), input.uses().end());
+    input.set_type(Type::tensor(input.dtype(), pick(input.shape(), to_channels_first(rank))));
+    const Node& back =
+        transposed(input, to_channels_last(rank), name, main.nodes().empty() ? nullptr : main.nodes()[0]);
+    for (const Use& use : uses) use.node->set_input(use.index, back.output());
+  }
+  for (const std::string& name : std::set(options.outputs_as_nchw.begin(), options.outputs_as_nchw.end())) {
+    const size_t index = index_of(model.info.output_names, name, "--outputs-as-nchw", "output");
+    const Value output = main.results()[index];
+    const Ints perm = to_channels_first(checked_rank(output, name));
+    main.terminator().set_input(index, transposed(output, perm, name, nullptr).output());
+  }
+}
+
+// Inputs and outputs for state come last, and keep their names unless all are renamed.
+Strings renamed(const Strings& names, const Strings& wanted, size_t optional_count, std::string_view flag) {
+  if (wanted.empty()) return names;
+  if (wanted.size() > names.size() || wanted.size() + optional_count < names.size()) {
+    fail("{} gives {} names, and the model has {}: {}", flag, wanted.size(), names.size(), quote_all(names));
+  }
+  Strings result = concatenated(wanted, sublist(names, std::ssize(wanted)));
+  if (std::set(result.begin(), result.end()).size() < result.size() || contains(result, "")) {
+    fail("{} needs names that are distinct and not empty", flag);
+  }
+  return result;
+}
+
+}  // namespace
+
+const Dialect kCutDialect = {"core.cut.", [](std::string_view) -> Lowering { return lower_cut; }};
+
+void cut_to_named_ends(Model& model, const Options& options) {
+  if (!options.outputs.empty()) select_outputs(model, options.outputs);
+  if (!options.inputs.empty()) select_inputs(model, options.inputs);
+}
+
+void drop_unused_inputs(Model& model, const Options& options) {
+  if (options.inputs.empty() && options.outputs.empty()) return;
+  std::vector<bool> unused;
+  for (const Value input : model.main().arguments()) {
+    unused.push_back(input.index() >= options.inputs.size() && input.uses().empty());
+  }
+  model.main().remove_arguments(unused);
+}
+
+void adapt_ends(Model& model, const Options& options) {
+  transpose_ends(model, options);
+  const size_t states = model.info.input_defaults.size();
+  const Strings inputs = renamed(model.input_names(), options.rename_inputs, states, "--rename-inputs");
+  Strings outputs = renamed(model.info.output_names, options.rename_outputs, states, "--rename-outputs");
+
+  std::set<std::string> taken;
+  const auto distinct = [&](const std::string& name, std::string_view kind) {
+    std::string unique = name.empty() ? std::string(kind) : name;
+    for (int suffix = 1; !taken.insert(unique).second; ++suffix) unique = fmt::format("{}_{}", name, suffix);
+    if (unique != name)
+      model.note(fmt::format("the {} {} is named {}, since its name is taken", kind, quote(name), quote(unique)));
+    return unique;
+  };
+  std::map<std::string, Tensor> defaults;
+  for (const Value input : model.main().arguments()) {
+    const auto saved = model.info.input_defaults.find(input.name());
+    input.set_name(distinct(inputs[input.index()], "input"));
+    if (saved != model.info.input_defaults.end()) defaults[input.name()] = saved->second;
+  }
+  model.info.input_defaults = std::move(defaults);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Value result = model.main().results()[i];
+    const bool is_that_input = !result.producer() && !result.constant() && result.name() == outputs[i];
+    if (!is_that_input) outputs[i] = distinct(outputs[i], "output");
+  }
+  model.info.output_names = std::move(outputs);
+}
+
+}  // namespace tensorferry

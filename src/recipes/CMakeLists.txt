@@ -1,0 +1,1 @@
+tensorferry_library(recipes PUBLIC tensorferry_ops)

@@ -1,0 +1,83 @@
+#include "recipes/recurrent_layer.h"
+
+#include "recipes/indices.h"
+#include "recipes/quantization.h"
+
+namespace tensorferry {
+namespace {
+
+Attributes attributes_of(const RecurrentLayer& layer, const Dim& units) {
+  Attributes attrs = {{"hidden_size", units.value()}};
+  if (layer.reset_after) attrs.set("linear_before_reset", 1);
+  if (layer.reverse) attrs.set("direction", "reverse");
+  if (layer.cell_limit > 0) attrs.set(kCellLimit, layer.cell_limit);
+  Strings names;
+  Floats alphas;
+  Floats betas;
+  for (const GateActivation& activation : layer.activations) {
+    names.push_back(activation.name);
+    if (activation.alpha) alphas.push_back(*activation.alpha);
+    if (activation.beta) betas.push_back(*activation.beta);
+  }
+  const Strings usual =
+      layer.op == Op::kRNN ? Strings{"Tanh"} : sublist(Strings{"Sigmoid", "Tanh", "Tanh"}, 0, std::ssize(names));
+  if (!names.empty() && names != usual) attrs.set("activations", names);
+  if (!alphas.empty()) attrs.set("activation_alpha", alphas);
+  if (!betas.empty()) attrs.set("activation_beta", betas);
+  return attrs;
+}
+
+}  // namespace
+
+bool is_all_zeros(Value value) {
+  const Node* expand = value.produced_by(Op::kExpand);
+  return filling_of(expand ? expand->input(0) : value) == 0.0;
+}
+
+RecurrentOutputs emit_recurrent(Builder& b, const RecurrentLayer& layer, Value x) {
+  x = b.assume_rank(x, 3);
+  const Dim units = layer.gates.at(0).recurrent.dim(1);
+  const auto matrix = [&](Value Gate::*part) {
+    Values blocks;
+    for (const Gate& gate : layer.gates) blocks.push_back(transpose_weights(b, gate.*part, {1, 0}));
+    return join_weights(b, blocks);
+  };
+  const auto vector = [&](const Values& parts) {
+    if (std::all_of(parts.begin(), parts.end(), [](Value part) { return !part || is_all_zeros(part); })) return Value();
+    Values blocks;
+    for (const Value part : parts)
+      blocks.push_back(part ? b.broadcast_to(part, {units}) : b.full({units}, 0, x.dtype()));
+    return b.unsqueeze(b.concat(blocks, 0), {0});
+  };
+  Values biases;
+  Values peepholes;
+  for (Value Gate::*part : {&Gate::bias, &Gate::recurrent_bias}) {
+    for (const Gate& gate : layer.gates) biases.push_back(gate.*part);
+  }
+  for (const Gate& gate : sublist(layer.gates, 0, 3)) peepholes.push_back(gate.peephole);
+  const Dims state_shape = {x.dim(1), units};
+  const auto state = [&](Value initial) {
+    return initial && !is_all_zeros(initial) ? b.unsqueeze(initial.has_rank() && initial.shape() == state_shape
+                                                               ? initial
+                                                               : b.broadcast_to(initial, state_shape),
+                                                           {0})
+                                             : Value();
+  };
+  const Value lengths = layer.lengths ? b.cast(layer.lengths, DType::kI32) : Value();
+  const Values inputs = {x,       matrix(&Gate::input),   matrix(&Gate::recurrent), vector(biases),
+                         lengths, state(layer.initial_h), state(layer.initial_c),   vector(peepholes)};
+  const Values outputs =
+      b.op_with_outputs(layer.op, layer.op == Op::kLSTM ? 3 : 2, inputs, attributes_of(layer, units));
+
+  // After no step ONNX Runtime gives zeros, and not the initial state.
+  const auto final_state = [&](Value output, Value initial) {
+    const Value last = b.squeeze(output, {0});
+    if (!state(initial)) return last;
+    const Value stepped = lengths ? b.unsqueeze(b.greater(lengths, 0), {1}) : b.greater(b.dim(x.dim(0)), 0);
+    return b.where(stepped, last, initial);
+  };
+  return {b.squeeze(outputs[0], {1}), final_state(outputs[1], layer.initial_h),
+          outputs.size() > 2 ? final_state(outputs[2], layer.initial_c) : Value()};
+}
+
+}  // namespace tensorferry

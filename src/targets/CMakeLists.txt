@@ -1,0 +1,1 @@
+tensorferry_library(targets PUBLIC tensorferry_passes)

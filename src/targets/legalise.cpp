@@ -1,0 +1,167 @@
+#include "targets/legalise.h"
+
+#include <unordered_set>
+
+#include "ops/kept_nodes.h"
+#include "ops/rebuild.h"
+#include "ops/schema.h"
+#include "targets/onnxruntime/corners.h"
+#include "tensorferry/tensorferry.h"
+
+namespace tensorferry {
+namespace {
+
+bool fits(const Call& call, const Types& results, int opset) {
+  try {
+    respell(call, results, {opset});
+    return true;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+// Adds the opset that would do, if there is one.
+Call respell_or_advise(const Call& call, const Types& results, const Target& target) {
+  try {
+    return respell(call, results, target);
+  } catch (const Refusal& refusal) {
+    for (int opset = target.opset + 1; refusal.needed_opset() == 0 && opset <= kNewestOpset; ++opset) {
+      if (fits(call, results, opset)) refuse_below_opset(opset);
+    }
+    throw;
+  }
+}
+
+Legalised legalise_call(Builder& b, const Call& call, const Types& results, const Target& target) {
+  const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
+  if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
+  for (const LegaliseRules* rules :
+       {&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(), &missing_kernel_rules(),
+        &double_precision_rules(), &runtime_fault_rules(), &quantization_rules(), &random_number_rules(),
+        &scatter_rules(), &window_rules()}) {
+    for (auto [rule, end] = rules->equal_range(call.op.id()); rule != end; ++rule) {
+      if (auto replacement = rule->second(b, call, results[0], target)) return replacement;
+    }
+  }
+  if (auto widened = widen_to_kernel(b, call, results, target)) return widened;
+  respell_or_advise(call, results, target);
+  return std::nullopt;
+}
+
+// A compiler may have the kernel that ONNX Runtime lacks, so for one, what an ONNX model came with stays if it is
+// valid.
+Legalised legalise_or_keep(Builder& b, const Call& call, const Types& results, const Target& target) {
+  try {
+    return legalise_call(b, call, results, target);
+  } catch (const Refusal&) {
+    if (target.engine == Engine::kOnnxRuntime || !kept::source_opset(b.model()) || !fits(call, results, target.opset))
+      throw;
+    return std::nullopt;
+  }
+}
+
+// A graph can only return a value that it defines, and each under one name. The writer sees to small constants.
+void give_results_own_nodes(Graph& graph, const Strings& names) {
+  const bool passes_condition_on =
+      graph.owner() && graph.owner()->op == Op::kLoop && graph.results()[0] == graph.arguments()[1];
+  if (passes_condition_on)
+    graph.terminator().set_input(0, graph.model().constant(Tensor::from_ints(DType::kBool, {}, {1})));
+  std::unordered_set<Value, ValueHash> returned;
+  for (size_t i = 0; i < graph.results().size(); ++i) {
+    const Value result = graph.results()[i];
+    if (result.constant() && (!graph.owner() || result.constant()->count() <= kSmallTensor)) continue;
+    const bool keeps_input_name = !graph.owner() && !result.producer() && result.name() == names[i];
+    const bool is_own = result.graph() == &graph && (result.producer() || keeps_input_name);
+    if (is_own && returned.insert(result).second) continue;
+    const OriginPtr origin = graph.owner() ? graph.owner()->origin : make_origin(names[i], "output");
+    graph.terminator().set_input(i, graph.add_node(Op::kIdentity, {result}, {}, {result.type()}, origin).output());
+  }
+}
+
+// A constant that repeats one value need not be written out.
+void spell_large_splats(Model& model, const Target& target) {
+  constexpr int64_t kMostWrittenOut = 16 * kSmallTensor;
+  Graph& main = model.main();
+  Node* const first = main.nodes().empty() ? nullptr : main.nodes().front();
+  const auto spell_inputs = [&](const Node& node) {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Value input = node.inputs()[i];
+      const Tensor* tensor = input ? input.constant() : nullptr;
+      if (!tensor || !tensor->is_splat() || tensor->count() <= kMostWrittenOut) continue;
+      if (!has_kernel(Op::kExpand, tensor->dtype(), target)) continue;
+      const Value shape = model.constant(Tensor::from_ints(DType::kI64, {tensor->rank()}, tensor->dims()));
+      const Values operands = {model.constant(tensor->element(0)), shape};
+      input.replace_all_uses_with(
+          main.add_node(Op::kExpand, operands, {}, {input.type()}, node.origin, first).output());
+    }
+  };
+  walk(main, [&](const Node& node) {
+    spell_inputs(node);
+    for (const Graph* region : node.regions()) spell_inputs(region->terminator());
+  });
+  spell_inputs(main.terminator());
+}
+
+// Complex values are pairs of real ones inside a model, but its inputs and outputs cannot be.
+void refuse_complex_results(Model& model) {
+  Graph& main = model.main();
+  for (size_t i = 0; i < main.results().size(); ++i) {
+    const Value result = main.results()[i];
+    if (!is_complex(result.dtype()) || result.is_blocked()) continue;
+    const Refusal refusal("it is complex, and ONNX Runtime has no complex tensors",
+                          "export its real and its imaginary part as outputs");
+    const OriginPtr origin = make_origin(model.info.output_names[i], "output");
+    main.terminator().set_input(
+        i, main.add_node(Op::kRefused, {result}, attributes_of(refusal), {result.type()}, origin).output());
+  }
+}
+
+void respell_in_place(Node& node, const Target& target) {
+  if (!find_signature(node.op, kIrOpset) || node.attrs.has(kept::kNode)) return;
+  const auto blocked = [](Value output) { return output.is_blocked(); };
+  if (std::any_of(node.outputs().begin(), node.outputs().end(), blocked)) return;
+  try {
+    Call call = respell_or_advise(call_of(node), types_of(node.outputs()), target);
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      // Resize took empty tensors before it took omitted ones.
+      if (!call.inputs[i] && node.op == Op::kResize && target.opset < 13) {
+        call.inputs[i] = node.graph()->model().constant(Tensor());
+      }
+    }
+    node.set_inputs(call.inputs);
+    node.attrs = std::move(call.attrs);
+  } catch (const Refusal& refusal) {
+    node.op = Op::kRefused;
+    node.attrs = attributes_of(refusal);
+  }
+}
+
+}  // namespace
+
+Model legalise(const Model& model, const Target& target) {
+  Corners corners(model, target);
+  Model legal = rebuild(model, [&](Rebuilder& rebuilder, const Node& node, const Values& inputs) -> Legalised {
+    Builder& b = rebuilder.builder();
+    if (!b.interceptor) {
+      b.interceptor = [&](const Call& call, const Types& results) {
+        return legalise_or_keep(b, call, results, target);
+      };
+    }
+    return corners.guard(b, node, inputs);
+  });
+  refuse_complex_results(legal);
+  spell_large_splats(legal, target);
+  walk(legal.main(), [](Node& node) {
+    if (node.op != Op::kIdentity) return;
+    node.output().replace_all_uses_with(node.input(0));
+    node.graph()->erase(node);
+  });
+  give_results_own_nodes(legal.main(), legal.info.output_names);
+  walk(legal.main(), [&](Node& node) {
+    for (Graph* region : node.regions()) give_results_own_nodes(*region, {});
+    respell_in_place(node, target);
+  });
+  return legal;
+}
+
+}  // namespace tensorferry

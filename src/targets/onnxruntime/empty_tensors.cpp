@@ -1,0 +1,105 @@
+// Guards for empty tensors, such as the batch of a detector that found nothing.
+#include <cmath>
+
+#include "ops/infer.h"
+#include "targets/onnxruntime/corners.h"
+
+namespace tensorferry {
+namespace {
+
+// The mean of nothing is NaN in every framework. ONNX leaves it open, and ONNX Runtime gives 0. If an axis that is
+// kept makes the input empty, the mean is empty too.
+Legalised mean_of_nothing(Builder& b, const Call& call, const Node& node, Corners& corners) {
+  const Value old = node.input(0);
+  if (corners.is_from_onnx() || !is_float(old.dtype())) return std::nullopt;
+  if (old.has_rank()) {
+    const Dims sizes = pick(old.shape(), reduced_axes(call_of(node)).value_or(axis_range(0, old.rank())));
+    if (std::ranges::none_of(sizes, [&](const Dim& size) { return corners.may_be_zero(size); })) return std::nullopt;
+  }
+  const Value mean = b.emit(call)[0];
+  const Value x = call.input(0);
+  const bool is_static = x.has_rank() && product(x.shape()).is_static();
+  const Value count = is_static ? b.op(Op::kSize, {x}) : b.opaque({Op::kSize, {x}}, {Type::of_rank(DType::kI64, 0)})[0];
+  return Values{b.where(b.cast(count, DType::kBool), mean, NAN)};
+}
+
+// The operand of a Pad that adds one element behind `axis` if `size` is 0.
+Value one_if_empty(Builder& b, const Dim& size, int64_t axis, int64_t rank) {
+  Ints pads(2 * rank, 0);
+  pads[rank + axis] = 1;
+  return b.where(b.equal(b.dims({size}), 0), b.ints(pads), 0);
+}
+
+Value filled(Builder& b, Value x, Value pads, const Ints& axes) {
+  Dims shape = x.shape();
+  for (const int64_t axis : axes) shape[axis] = Dim::unknown();
+  return b.assume(b.op(Op::kPad, {x, pads}), shape);
+}
+
+// ONNX Runtime aborts the process on an empty batch in LSTM and GRU, and on no steps in GRU. They get one of zeros.
+Legalised recurrence_on_nothing(Builder& b, const Call& call, const Node& node, Corners& corners) {
+  enum : uint8_t { kLengths = 4, kInitialH = 5, kInitialC = 6 };
+  if (corners.target().engine != Engine::kOnnxRuntime) return std::nullopt;
+  const Value x = b.assume_rank(call.input(0), 3);
+  const Dim steps = x.dim(0);
+  const Dim batch = x.dim(1);
+  const auto may_lack = [&](int64_t axis) {
+    return !node.input(0).has_rank() || corners.may_be_zero(node.input(0).dim(axis));
+  };
+  const bool pads_steps = call.op == Op::kGRU && may_lack(0);
+  const bool pads_batch = may_lack(1);
+  if (!pads_steps && !pads_batch) return std::nullopt;
+
+  Call guarded = call;
+  const Value no_pads = b.ints(Ints(6, 0));
+  const Value batch_pads = pads_batch ? one_if_empty(b, batch, 1, 3) : no_pads;
+  const Value step_pads = pads_steps ? one_if_empty(b, steps, 0, 3) : no_pads;
+  guarded.inputs[0] = filled(b, x, b.add(batch_pads, step_pads), pads_steps ? Ints{0, 1} : Ints{1});
+  for (const size_t i : {kLengths, kInitialH, kInitialC}) {
+    if (!pads_batch || !call.optional_input(i)) continue;
+    guarded.inputs[i] = i == kLengths ? b.op(Op::kPad, {call.input(i), one_if_empty(b, batch, 0, 1)})
+                                      : filled(b, b.assume_rank(call.input(i), 3), batch_pads, {1});
+  }
+  Values results = b.emit(guarded);
+  results[0] = pads_steps ? b.slice(results[0], {0, 2}, {0, 0}, {steps, batch}) : b.slice_axis(results[0], 2, 0, batch);
+  for (size_t i = 1; i < results.size(); ++i) {
+    if (pads_batch) results[i] = b.slice_axis(results[i], 1, 0, batch);
+    if (!pads_steps || call.optional_input(kLengths)) continue;
+    const Operand initial = call.optional_input(kInitialH) ? Operand(call.input(kInitialH)) : Operand(0);
+    results[i] = b.where(b.equal(b.dims({steps}), 0), initial, results[i]);
+  }
+  return results;
+}
+
+// ONNX Runtime's Multinomial stops with an error.
+Legalised draw_for_no_rows(Builder& b, const Call& call, const Node&, Corners& corners) {
+  const Value x = b.assume_rank(call.input(0), 2);
+  if (corners.target().engine != Engine::kOnnxRuntime || !corners.may_be_zero(x.dim(0))) return std::nullopt;
+  const Value drawn = b.op(call.op, {filled(b, x, one_if_empty(b, x.dim(0), 0, 2), {0})}, call.attrs);
+  return Values{b.slice_axis(drawn, 0, 0, x.dim(0))};
+}
+
+// So does its Attention. With no keys, the result is a sum of nothing.
+Legalised attention_to_nothing(Builder& b, const Call& call, const Node&, Corners& corners) {
+  const auto shape = infer_types(call)[0].shape;
+  if (corners.target().engine != Engine::kOnnxRuntime || call.outputs > 1 || !shape || !b.can_compute(*shape) ||
+      !call.input(1).has_rank())
+    return std::nullopt;
+  Dims sizes = concatenated(*shape, {call.input(1).dim(-2)});
+  std::erase_if(sizes, [](const Dim& size) { return provably_less_equal(1, size); });
+  if (sizes.empty()) return std::nullopt;
+  return b.if_else(
+      b.equal(b.reduce(Op::kReduceMin, b.dims(sizes), {0}), 0),
+      [&] { return Values{b.full(*shape, 0, call.input(0).dtype())}; }, [&] { return b.emit(call); });
+}
+
+}  // namespace
+
+Guards empty_tensor_guards() {
+  return {
+      {Op::kAttention, attention_to_nothing}, {Op::kGRU, recurrence_on_nothing},  {Op::kLSTM, recurrence_on_nothing},
+      {Op::kMultinomial, draw_for_no_rows},   {Op::kReduceMean, mean_of_nothing},
+  };
+}
+
+}  // namespace tensorferry

@@ -1,0 +1,1 @@
+tensorferry_library(writer PUBLIC tensorferry_ops tensorferry_sinks PRIVATE ONNX::onnx)
