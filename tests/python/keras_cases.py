@@ -211,6 +211,11 @@ CASES["activations"] = Case(
 )
 
 
+CASES["softmax_under_numbers"] = Case(
+    [SEQUENCE, ids(2, 7, 4).astype("float32") / 4], [lambda x, mask: layers.Softmax(1)(x, mask=mask)]
+)
+
+
 def run_once(layer, x):
     """A layer that is an activation gets its weights only when it first runs."""
     layer(np.zeros((1, *x.shape[1:]), "float32"))

@@ -97,9 +97,11 @@ def test_an_activation_that_never_ran_has_its_initial_slope(name, tmp_path):
     check(functional(build, SEQUENCE), tmp_path / name, SEQUENCE)
 
 
-def test_softmax_rounds_a_mask_of_floats(tmp_path):
-    model = functional(lambda x: layers.Softmax(1)(x, mask=ops.sigmoid(x)), SEQUENCE)
-    check(model, tmp_path / "model.keras", SEQUENCE)
+@pytest.mark.parametrize("robust", [False, True])
+def test_softmax_of_keras_2_under_a_mask_of_numbers(robust, tmp_path):
+    arrays = SEQUENCE[0, :2], np.float32([[1, 0.9, 0.6, 0], [1, 1, 0.2, 0.7]])
+    layer = tf_keras.layers.Softmax(robust_masking=robust)
+    check(functional(lambda x, mask: layer(x, mask=mask), *arrays, library=tf_keras), tmp_path / "model.h5", *arrays)
 
 
 def test_functions_of_other_modules_as_activations(tmp_path):

@@ -121,11 +121,28 @@ Values activation_layer(Builder& b, LayerCall& call) {
   return {activation_of_layer(b, call.input(), call.class_name, call.config, call.version)};
 }
 
+constexpr Version kFirstThatZeroesMaskedScores = 310;
+
+double masked_score(DType dtype, Version version) {
+  return dtype != DType::kF16 ? -1e9 : version < kKeras3 ? -65504 : -3e4;
+}
+
+// Before Keras 3.13 a mask of numbers is not rounded, and lowers each score by its distance from 1.
+Value softmax_under_numbers(Builder& b, Value x, Value mask, const Ints& axes, Version version) {
+  const Value weights = b.cast(mask, x.dtype());
+  const Value y = softmax(b, b.add(x, b.mul(b.sub(1, weights), masked_score(x.dtype(), version))), axes);
+  return version < kFirstThatZeroesMaskedScores ? y : b.mul(y, weights);
+}
+
 Values softmax_layer(Builder& b, LayerCall& call) {
+  constexpr Version kFirstThatRoundsMasks = 313;
+  const Ints axes = call.config["axis"].or_else(-1).ints();
   const Value given = call.tensor(call.argument(1, {"mask"}));
   const Value mask = given && given.dtype() != DType::kBool ? b.greater(b.cast(given, DType::kF32), 0.5) : given;
   call.output_masks = {mask ? mask : call.mask()};
-  return {masked_softmax(b, call.input(), call.output_masks[0], call.config["axis"].or_else(-1).ints(), call.version)};
+  if (given != mask && call.version < kFirstThatRoundsMasks && !call.config["robust_masking"].flag())
+    return {softmax_under_numbers(b, call.input(), given, axes, call.version)};
+  return {masked_softmax(b, call.input(), call.output_masks[0], axes, call.version)};
 }
 
 // Keras 2 files a function by its name alone. One that neither that release nor tf.nn had is the user's.
@@ -152,10 +169,10 @@ Value softmax(Builder& b, Value x, const Ints& axes) {
 
 // The versions differ only where a whole row is masked.
 Value masked_softmax(Builder& b, Value x, Value mask, const Ints& axes, Version version) {
-  constexpr Version kFirstWithZeros = 310;
   if (!mask) return softmax(b, x, axes);
-  const double lowest = x.dtype() != DType::kF16 ? -1e9 : version < kKeras3 ? -65504 : -3e4;
-  if (version < kFirstWithZeros) return softmax(b, b.add(x, b.where(mask, b.scalar(0, x.dtype()), lowest)), axes);
+  const double lowest = masked_score(x.dtype(), version);
+  if (version < kFirstThatZeroesMaskedScores)
+    return softmax(b, b.add(x, b.where(mask, b.scalar(0, x.dtype()), lowest)), axes);
   return b.where(mask, softmax(b, b.where(mask, x, lowest), axes), 0);
 }
 
