@@ -10,7 +10,6 @@
 #include "ir/verifier.h"
 #include "ops/dead_code.h"
 #include "ops/kept_nodes.h"
-#include "ops/schema.h"
 #include "passes/control_flow/lists.h"
 #include "passes/control_flow/loops.h"
 #include "passes/optimise/optimise.h"
@@ -20,10 +19,8 @@
 #include "passes/structure/dequantize.h"
 #include "passes/structure/ends.h"
 #include "passes/structure/variables.h"
-#include "targets/compilers.h"
 #include "targets/half_precision.h"
 #include "targets/legalise.h"
-#include "targets/onnxruntime/exact_quantization.h"
 #include "targets/plain_tensors.h"
 
 namespace tensorferry {
@@ -59,41 +56,24 @@ void check_ends(Model& model) {
 }
 
 int preferred_opset(const Model& model, const Options& options) {
-  const int newest = newest_opset_of(options.target);
+  const int newest = target_for(options.target).newest_opset;
   if (options.opset > newest) fail("the target reads opsets up to {}, and --opset is {}", newest, *options.opset);
   return options.opset.value_or(std::clamp(kept::source_opset(model).value_or(kDefaultOpset), kOldestOpset, newest));
 }
 
-// Whether the opset lacks the operator or an attribute, and the legaliser has no shorter equivalent than the
-// standard's.
-bool needs_its_body(const Node& node, int opset) {
-  const Signature* newest = find_signature(node.op, kIrOpset);
-  if (!newest) return false;
-  const Signature* own = find_signature(node.op, opset);
-  // ONNX Runtime's Attention gives other scores than the standard's, and takes no mask beside the lengths of the keys.
-  if (node.op == Op::kAttention && (node.outputs().size() > 3 || (node.optional_input(3) && node.optional_input(6))))
-    return true;
-  if (!own) return node.outputs().size() > 1 || !older_opset_rules().contains(node.op.id());
-  return std::any_of(node.attrs.begin(), node.attrs.end(), [&](const Attributes::Entry& entry) {
-    const auto& [name, value] = entry;
-    return newest->attributes.contains(name) && !own->attributes.contains(name) &&
-           !older_opsets_imply(node.op, name, value);
-  });
-}
-
 Model shape_for_target(Model model, const Options& options) {
   const int opset = preferred_opset(model, options);
-  const bool is_onnx = kept::source_opset(model).has_value();
-  model = onnx_input::expand_standard_functions(std::move(model), [&](const Node& node) {
-    return (is_onnx && needs_its_body(node, opset)) || !engine_has_operator(options.target, node.op);
-  });
-  if (!engine_has_operator(options.target, Op::kLoop)) model = unroll_short_loops(model);
-  if (options.target != Engine::kOnnxRuntime) model = remove_containers(model);
+  const Target& target = target_for(options.target);
+  model = onnx_input::expand_standard_functions(std::move(model),
+                                                [&](const Node& node) { return target.wants_body_of(node, opset); });
+  model = cure_before_optimising(std::move(model), target);
+  if (!target.has_operator(Op::kLoop)) model = unroll_short_loops(model);
+  if (!target.has_containers) model = remove_containers(model);
   if (!find_obstacles(model).list.empty()) return model;
   drop_unobserved_zero_sums(model);
-  if (options.optimize) model = optimise(std::move(model));
+  if (options.optimize) model = optimise(std::move(model), target.spellings);
   constexpr int kFirstOpsetWithAttention = 23;
-  if (options.optimize && opset >= kFirstOpsetWithAttention && options.target == Engine::kOnnxRuntime) {
+  if (options.optimize && opset >= kFirstOpsetWithAttention && target.has_fused_attention) {
     model = fuse_attention(std::move(model));
   }
   return options.fp16 ? to_half_precision(model) : std::move(model);
@@ -116,11 +96,12 @@ void check_changed_sizes(const ChangedSizes& changes, Model& source, const std::
 
 LegalModel legalise_at_some_opset(const Model& model, const std::string& source_name, const Options& options) {
   const int preferred = preferred_opset(model, options);
+  const Target& target = target_for(options.target);
   Ints tried;
   for (int opset = preferred;;) {
     tried.push_back(opset);
-    Model legal = legalise(model, {.opset = opset, .may_rise = !options.opset, .engine = options.target});
-    refuse_what_engine_lacks(legal, options.target);
+    Model legal = legalise(model, {.target = target, .opset = opset, .may_rise = !options.opset});
+    refuse_what_target_lacks(legal, target);
     Obstacles obstacles = find_obstacles(legal);
     if (obstacles.list.empty()) {
       if (opset != preferred) {
@@ -129,7 +110,7 @@ LegalModel legalise_at_some_opset(const Model& model, const std::string& source_
       return {std::move(legal), opset};
     }
     if (options.opset || obstacles.needed_opset == 0 || contains(tried, obstacles.needed_opset) ||
-        obstacles.needed_opset > newest_opset_of(options.target)) {
+        obstacles.needed_opset > target.newest_opset) {
       stop_at(std::move(obstacles.list), source_name);
     }
     opset = obstacles.needed_opset;
@@ -168,7 +149,7 @@ LegalModel transform(Model source, const std::string& source_name, const Options
     steps.finished("optimise", model);
   }
 
-  if (options.target == Engine::kOnnxRuntime) model = without_inexact_fusions(with_unsigned_levels(std::move(model)));
+  for (const TargetPass& pass : target_for(options.target).quantization) model = pass.run(std::move(model));
   LegalModel legal = legalise_at_some_opset(model, source_name, options);
   check_ends(legal.model);
   steps.finished("legalise", legal.model);

@@ -11,7 +11,6 @@ RewriteRules attention_rules();
 RewriteRules convolution_rules();
 RewriteRules dilation_rules();
 RewriteRules einsum_rules();
-RewriteRules final_rules();
 RewriteRules movement_rules();
 RewriteRules normalization_rules();
 RewriteRules recurrent_direction_rules();

@@ -45,7 +45,7 @@ Values limited_steps(Builder& b, const Call& call, double limit) {
 }
 
 // A cell grows by at most 1 a step, so ONNX's operator serves unless the initial state is near the limit.
-Legalised limit_cell(Builder& b, const Call& call, const Type&, const Target&) {
+Legalised limit_cell(Builder& b, const Call& call, const Type&, const Goal&) {
   if (!call.attrs.has(kCellLimit)) return std::nullopt;
   Call plain = call;
   plain.attrs.erase(kCellLimit);

@@ -1,4 +1,4 @@
-// Float64 functions that ONNX Runtime lacks, from those that it has: Exp, Log, Sin, Sqrt and Tanh.
+// Float64 functions that a target lacks, from Exp, Log, Sin, Sqrt and Tanh.
 #include <numbers>
 
 #include "recipes/error_function.h"
@@ -8,8 +8,9 @@ namespace tensorferry {
 namespace {
 
 template <Value (*Function)(Builder&, Value, const Attributes&)>
-Legalised on_float64(Builder& b, const Call& call, const Type& result, const Target&) {
-  return result.dtype == DType::kF64 ? Legalised(Values{Function(b, call.input(0), call.attrs)}) : std::nullopt;
+Legalised on_float64(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (result.dtype != DType::kF64 || has_kernel(call.op, DType::kF64, goal)) return std::nullopt;
+  return Values{Function(b, call.input(0), call.attrs)};
 }
 
 Value log_one_plus(Builder& b, Value x) { return b.op(Op::kLog1p, {x}); }

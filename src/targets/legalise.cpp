@@ -1,11 +1,13 @@
 #include "targets/legalise.h"
 
+#include <array>
 #include <unordered_set>
 
+#include "ops/exact.h"
 #include "ops/kept_nodes.h"
 #include "ops/rebuild.h"
 #include "ops/schema.h"
-#include "targets/onnxruntime/corners.h"
+#include "targets/corners.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -13,7 +15,7 @@ namespace {
 
 bool fits(const Call& call, const Types& results, int opset) {
   try {
-    respell(call, results, {opset});
+    respell(call, results, opset);
     return true;
   } catch (const Refusal&) {
     return false;
@@ -21,44 +23,60 @@ bool fits(const Call& call, const Types& results, int opset) {
 }
 
 // Adds the opset that would do, if there is one.
-Call respell_or_advise(const Call& call, const Types& results, const Target& target) {
+Call respell_or_advise(const Call& call, const Types& results, const Goal& goal) {
   try {
-    return respell(call, results, target);
+    return respell(call, results, goal.opset);
   } catch (const Refusal& refusal) {
-    for (int opset = target.opset + 1; refusal.needed_opset() == 0 && opset <= kNewestOpset; ++opset) {
+    for (int opset = goal.opset + 1; refusal.needed_opset() == 0 && opset <= kNewestOpset; ++opset) {
       if (fits(call, results, opset)) refuse_below_opset(opset);
     }
     throw;
   }
 }
 
-Legalised legalise_call(Builder& b, const Call& call, const Types& results, const Target& target) {
-  const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
-  if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
-  for (const LegaliseRules* rules :
-       {&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(), &missing_kernel_rules(),
-        &double_precision_rules(), &runtime_fault_rules(), &quantization_rules(), &random_number_rules(),
-        &scatter_rules(), &window_rules()}) {
-    for (auto [rule, end] = rules->equal_range(call.op.id()); rule != end; ++rule) {
-      if (auto replacement = rule->second(b, call, results[0], target)) return replacement;
+// The shared rules and the target's, by operator.
+class CallLegaliser {
+ public:
+  explicit CallLegaliser(const Goal& goal) : goal_(goal) {
+    add({&cell_limit_rules(), &older_opset_rules(), &run_time_operand_rules(), &missing_kernel_rules(),
+         &double_precision_rules()});
+    for (const Fault& fault : goal.target.faults) {
+      const LegaliseRule* cure = std::get_if<LegaliseRule>(&fault.cure);
+      for (const Op::Id op : cure ? fault.ops : Ops()) rules_[op].push_back(*cure);
+    }
+    add({&quantization_rules(), &scatter_rules(), &window_rules()});
+  }
+
+  Legalised operator()(Builder& b, const Call& call, const Types& results) const {
+    try {
+      return equivalent(b, call, results);
+    } catch (const Refusal&) {
+      if (!goal_.target.may_have_more_kernels || !fits(call, results, goal_.opset)) throw;
+      return std::nullopt;
     }
   }
-  if (auto widened = widen_to_kernel(b, call, results, target)) return widened;
-  respell_or_advise(call, results, target);
-  return std::nullopt;
-}
 
-// A compiler may have the kernel that ONNX Runtime lacks, so for one, what an ONNX model came with stays if it is
-// valid.
-Legalised legalise_or_keep(Builder& b, const Call& call, const Types& results, const Target& target) {
-  try {
-    return legalise_call(b, call, results, target);
-  } catch (const Refusal&) {
-    if (target.engine == Engine::kOnnxRuntime || !kept::source_opset(b.model()) || !fits(call, results, target.opset))
-      throw;
+ private:
+  void add(std::initializer_list<const LegaliseRules*> tables) {
+    for (const LegaliseRules* table : tables) {
+      for (const auto& [op, rule] : *table) rules_[op].push_back(rule);
+    }
+  }
+
+  Legalised equivalent(Builder& b, const Call& call, const Types& results) const {
+    const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
+    if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
+    for (const LegaliseRule rule : rules_[call.op.id()]) {
+      if (auto replacement = rule(b, call, results[0], goal_)) return replacement;
+    }
+    if (auto widened = widen_to_kernel(b, call, results, goal_)) return widened;
+    respell_or_advise(call, results, goal_);
     return std::nullopt;
   }
-}
+
+  Goal goal_;
+  std::array<std::vector<LegaliseRule>, Op::kOutsideTable + 1> rules_;
+};
 
 // A graph can only return a value that it defines, and each under one name. The writer sees to small constants.
 void give_results_own_nodes(Graph& graph, const Strings& names) {
@@ -79,7 +97,7 @@ void give_results_own_nodes(Graph& graph, const Strings& names) {
 }
 
 // A constant that repeats one value need not be written out.
-void spell_large_splats(Model& model, const Target& target) {
+void spell_large_splats(Model& model, const Goal& goal) {
   constexpr int64_t kMostWrittenOut = 16 * kSmallTensor;
   Graph& main = model.main();
   Node* const first = main.nodes().empty() ? nullptr : main.nodes().front();
@@ -88,7 +106,7 @@ void spell_large_splats(Model& model, const Target& target) {
       const Value input = node.inputs()[i];
       const Tensor* tensor = input ? input.constant() : nullptr;
       if (!tensor || !tensor->is_splat() || tensor->count() <= kMostWrittenOut) continue;
-      if (!has_kernel(Op::kExpand, tensor->dtype(), target)) continue;
+      if (!has_kernel(Op::kExpand, tensor->dtype(), goal)) continue;
       const Value shape = model.constant(Tensor::from_ints(DType::kI64, {tensor->rank()}, tensor->dims()));
       const Values operands = {model.constant(tensor->element(0)), shape};
       input.replace_all_uses_with(
@@ -103,12 +121,12 @@ void spell_large_splats(Model& model, const Target& target) {
 }
 
 // Complex values are pairs of real ones inside a model, but its inputs and outputs cannot be.
-void refuse_complex_results(Model& model) {
+void refuse_complex_results(Model& model, const Target& target) {
   Graph& main = model.main();
   for (size_t i = 0; i < main.results().size(); ++i) {
     const Value result = main.results()[i];
     if (!is_complex(result.dtype()) || result.is_blocked()) continue;
-    const Refusal refusal("it is complex, and ONNX Runtime has no complex tensors",
+    const Refusal refusal(fmt::format("it is complex, and {} has no complex tensors", target.title),
                           "export its real and its imaginary part as outputs");
     const OriginPtr origin = make_origin(model.info.output_names[i], "output");
     main.terminator().set_input(
@@ -116,15 +134,15 @@ void refuse_complex_results(Model& model) {
   }
 }
 
-void respell_in_place(Node& node, const Target& target) {
+void respell_in_place(Node& node, const Goal& goal) {
   if (!find_signature(node.op, kIrOpset) || node.attrs.has(kept::kNode)) return;
   const auto blocked = [](Value output) { return output.is_blocked(); };
   if (std::any_of(node.outputs().begin(), node.outputs().end(), blocked)) return;
   try {
-    Call call = respell_or_advise(call_of(node), types_of(node.outputs()), target);
+    Call call = respell_or_advise(call_of(node), types_of(node.outputs()), goal);
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       // Resize took empty tensors before it took omitted ones.
-      if (!call.inputs[i] && node.op == Op::kResize && target.opset < 13) {
+      if (!call.inputs[i] && node.op == Op::kResize && goal.opset < 13) {
         call.inputs[i] = node.graph()->model().constant(Tensor());
       }
     }
@@ -138,19 +156,32 @@ void respell_in_place(Node& node, const Target& target) {
 
 }  // namespace
 
-Model legalise(const Model& model, const Target& target) {
-  Corners corners(model, target);
+Call plain_call(const Node& node, const Values& inputs) {
+  Call call{node.op, inputs, node.attrs, node.outputs().size()};
+  call.attrs.erase(kExact);
+  return call;
+}
+
+Values with_shapes_of(Builder& b, const Node& node, Values results) {
+  for (const Value output : node.outputs()) {
+    const Type known = forget_dims(output.type(), [](const Dim& dim) { return dim.is_global(); });
+    if (known.shape) results[output.index()] = b.assume(results[output.index()], *known.shape);
+  }
+  return results;
+}
+
+Model legalise(const Model& model, const Goal& goal) {
+  const CallLegaliser legalise_call(goal);
+  Corners corners(model, goal.target);
   Model legal = rebuild(model, [&](Rebuilder& rebuilder, const Node& node, const Values& inputs) -> Legalised {
     Builder& b = rebuilder.builder();
     if (!b.interceptor) {
-      b.interceptor = [&](const Call& call, const Types& results) {
-        return legalise_or_keep(b, call, results, target);
-      };
+      b.interceptor = [&](const Call& call, const Types& results) { return legalise_call(b, call, results); };
     }
     return corners.guard(b, node, inputs);
   });
-  refuse_complex_results(legal);
-  spell_large_splats(legal, target);
+  refuse_complex_results(legal, goal.target);
+  spell_large_splats(legal, goal);
   walk(legal.main(), [](Node& node) {
     if (node.op != Op::kIdentity) return;
     node.output().replace_all_uses_with(node.input(0));
@@ -159,7 +190,7 @@ Model legalise(const Model& model, const Target& target) {
   give_results_own_nodes(legal.main(), legal.info.output_names);
   walk(legal.main(), [&](Node& node) {
     for (Graph* region : node.regions()) give_results_own_nodes(*region, {});
-    respell_in_place(node, target);
+    respell_in_place(node, goal);
   });
   return legal;
 }

@@ -1,4 +1,4 @@
-// Exact equivalents of operators, for the element types on which ONNX Runtime cannot run them.
+// Exact equivalents of operators, for the element types on which a target cannot run them.
 #include "targets/legalise.h"
 
 namespace tensorferry {
@@ -8,8 +8,8 @@ using Arithmetic = Value (*)(Builder&, const Call&);
 
 // Floats of 16 bits are left to widening.
 template <Arithmetic Decompose>
-Legalised without_kernel(Builder& b, const Call& call, const Type& result, const Target& target) {
-  if (has_kernel(call.op, result.dtype, target) || (is_float(result.dtype) && result.dtype != DType::kF64)) {
+Legalised without_kernel(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (has_kernel(call.op, result.dtype, goal) || (is_float(result.dtype) && result.dtype != DType::kF64)) {
     return std::nullopt;
   }
   const Value value = Decompose(b, call);

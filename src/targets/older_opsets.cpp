@@ -12,8 +12,8 @@ using Decomposition = Value (*)(Builder&, const Call&, const Type& result);
 
 // A decomposition may return a null value to keep the call.
 template <int Opset, Decomposition Decompose>
-Legalised before(Builder& b, const Call& call, const Type& result, const Target& target) {
-  const Value value = target.opset < Opset ? Decompose(b, call, result) : Value();
+Legalised before(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  const Value value = goal.opset < Opset ? Decompose(b, call, result) : Value();
   return value ? Legalised(Values{value}) : std::nullopt;
 }
 
@@ -64,21 +64,6 @@ Value reshape_with_zeros(Builder& b, const Call& call, const Type& result) {
   return b.op(Op::kReshape, {spread, shape});
 }
 
-// ONNX Runtime's optimiser moves a Transpose through a Pad without looking at its axes, so no opset gets constant ones.
-Legalised pad_some_axes(Builder& b, const Call& call, const Type&, const Target& target) {
-  if (!call.optional_input(3)) return std::nullopt;
-  const Value x = call.input(0);
-  const auto axes = call.input(3).constant_ints();
-  if (target.opset >= 18 && (!axes || !x.has_rank())) return std::nullopt;
-  if (!axes) refuse_below_opset(18);
-  const Dims given = b.integers(call.input(1));
-  Dims pads(2 * x.rank(), 0);
-  for (size_t i = 0; i < given.size(); ++i) {
-    pads[normalize_axis((*axes)[i % axes->size()], x.rank()) + (i < axes->size() ? 0 : x.rank())] = given[i];
-  }
-  return Values{b.op(Op::kPad, {x, b.dims(pads), call.optional_input(2)}, call.attrs)};
-}
-
 Value triangle(Builder& b, const Call& call, const Type&) {
   const Value x = call.input(0);
   const Value offset = call.optional_input(1) ? call.input(1) : b.dim(0);
@@ -101,7 +86,7 @@ Value gelu(Builder& b, const Call& call, const Type&) {
   } else {
     odd = b.op(Op::kErf, {b.div(x, std::numbers::sqrt2)});
   }
-  // In this order ONNX Runtime fuses it again.
+  // The order in which exporters write it, and so the one that engines recognise.
   return b.mul(b.mul(x, b.add(odd, 1)), 0.5);
 }
 
@@ -134,12 +119,7 @@ Value mish(Builder& b, const Call& call, const Type&) {
   return b.mul(call.input(0), b.op(Op::kTanh, {b.op(Op::kSoftplus, {call.input(0)})}));
 }
 
-// ONNX Runtime has no kernel, and finds the standard's body only at the opset that brought the operator.
-Legalised swish(Builder& b, const Call& call, const Type&, const Target& target) {
-  constexpr int kOpsetWithBody = 24;
-  if (target.opset == kOpsetWithBody) return std::nullopt;
-  return Values{b.mul(call.input(0), b.op(Op::kSigmoid, {b.mul(call.input(0), call.attrs.real("alpha", 1))}))};
-}
+Value swish(Builder& b, const Call& call, const Type&) { return swish_by_sigmoid(b, call); }
 
 Value normalization(Builder& b, const Call& call, const Type& result) {
   if (call.outputs > 1) return {};
@@ -162,17 +142,17 @@ Value float_modulo(Builder& b, const Call& call, const Type& result) {
   return b.where(wrong_side, b.add(rest, y), rest);
 }
 
-Legalised split_sizes(Builder& b, const Call& call, const Type&, const Target& target) {
+Legalised split_sizes(Builder& b, const Call& call, const Type&, const Goal& goal) {
   const Value x = call.input(0);
   const Value given = call.optional_input(1);
-  if (target.opset >= (given ? 13 : 18) || (given && given.constant())) return std::nullopt;
+  if (goal.opset >= (given ? 13 : 18) || (given && given.constant())) return std::nullopt;
   const int64_t axis = call.attrs.integer("axis", 0);
   if (!given && (!x.has_rank() || exact_div(x.dim(axis), static_cast<int64_t>(call.outputs)))) return std::nullopt;
   Dims sizes = given ? b.sizes(given) : Dims();
   for (const Type& part : given ? Types() : infer_types(call)) {
     sizes.push_back((*part.shape)[normalize_axis(axis, x.rank())]);
   }
-  if (target.opset >= 13 || static_values(sizes)) return b.split(x, axis, sizes);
+  if (goal.opset >= 13 || static_values(sizes)) return b.split(x, axis, sizes);
   Values parts;
   Dim start = 0;
   for (const Dim& size : sizes) {
@@ -182,7 +162,28 @@ Legalised split_sizes(Builder& b, const Call& call, const Type&, const Target& t
   return parts;
 }
 
+Value pad_some_axes(Builder& b, const Call& call, const Type&) {
+  if (!call.optional_input(3)) return {};
+  if (varies(call.input(3))) refuse_below_opset(18);
+  return pad_all_axes(b, call);
+}
+
 }  // namespace
+
+Value swish_by_sigmoid(Builder& b, const Call& call) {
+  return b.mul(call.input(0), b.op(Op::kSigmoid, {b.mul(call.input(0), call.attrs.real("alpha", 1))}));
+}
+
+Value pad_all_axes(Builder& b, const Call& call) {
+  const Value x = call.input(0);
+  const Ints axes = call.input(3).constant()->ints();
+  const Dims given = b.integers(call.input(1));
+  Dims pads(2 * x.rank(), 0);
+  for (size_t i = 0; i < given.size(); ++i) {
+    pads[normalize_axis(axes[i % axes.size()], x.rank()) + (i < axes.size() ? 0 : x.rank())] = given[i];
+  }
+  return b.op(Op::kPad, {x, b.dims(pads), call.optional_input(2)}, call.attrs);
+}
 
 const LegaliseRules& older_opset_rules() {
   static const LegaliseRules rules = {
@@ -198,17 +199,21 @@ const LegaliseRules& older_opset_rules() {
       {Op::kLogSoftmax, before<13, softmax_family>},
       {Op::kMish, before<18, mish>},
       {Op::kMod, before<28, float_modulo>},
-      {Op::kPad, pad_some_axes},
+      {Op::kPad, before<18, pad_some_axes>},
       {Op::kPow, before<12, power>},
       {Op::kRMSNormalization, before<23, normalization>},
       {Op::kReshape, before<14, reshape_with_zeros>},
       {Op::kShape, before<15, shape_range>},
       {Op::kSoftmax, before<13, softmax_family>},
       {Op::kSplit, split_sizes},
-      {Op::kSwish, swish},
+      {Op::kSwish, before<24, swish>},
       {Op::kTrilu, before<14, triangle>},
   };
   return rules;
+}
+
+bool has_older_equivalent(Op op) {
+  return std::ranges::any_of(older_opset_rules(), [&](const auto& rule) { return op == rule.first; });
 }
 
 }  // namespace tensorferry

@@ -18,8 +18,8 @@ Value without_axes(Builder& b, Value x, Value removed, const Type& result) {
   return b.reshape_to(x, result.shape ? b.assume(shape, {std::ssize(*result.shape)}) : shape);
 }
 
-Legalised unsqueeze(Builder& b, const Call& call, const Type& result, const Target& target) {
-  if (target.opset >= 13 || !varies(call.input(1)) || !result.shape) return std::nullopt;
+Legalised unsqueeze(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (goal.opset >= 13 || !varies(call.input(1)) || !result.shape) return std::nullopt;
   const Value is_new = is_named(b, call.input(1), std::ssize(*result.shape));
   const Value old_axes_so_far = b.op(Op::kCumSum, {b.cast(b.logical_not(is_new), DType::kI64), b.dim(0)});
   const Value sizes =
@@ -27,9 +27,9 @@ Legalised unsqueeze(Builder& b, const Call& call, const Type& result, const Targ
   return Values{b.reshape_to(call.input(0), sizes)};
 }
 
-Legalised squeeze(Builder& b, const Call& call, const Type& result, const Target& target) {
+Legalised squeeze(Builder& b, const Call& call, const Type& result, const Goal& goal) {
   const Value x = call.input(0);
-  if (target.opset >= 13 || !varies(call.optional_input(1)) || !x.has_rank()) return std::nullopt;
+  if (goal.opset >= 13 || !varies(call.optional_input(1)) || !x.has_rank()) return std::nullopt;
   return Values{without_axes(b, x, is_named(b, call.input(1), x.rank()), result)};
 }
 
@@ -40,8 +40,8 @@ Value is_reduced(Builder& b, const Call& reduction) {
                                                       : b.logical_or(named, b.equal(b.op(Op::kSize, {axes}), 0));
 }
 
-Legalised reduce(Builder& b, const Call& call, const Type& result, const Target& target) {
-  if (target.opset >= (call.op == Op::kReduceSum ? 13 : 18) || !varies(call.optional_input(1)) ||
+Legalised reduce(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (goal.opset >= (call.op == Op::kReduceSum ? 13 : 18) || !varies(call.optional_input(1)) ||
       !call.input(0).has_rank())
     return std::nullopt;
   const Value x =
@@ -49,17 +49,17 @@ Legalised reduce(Builder& b, const Call& call, const Type& result, const Target&
   return Values{call.attrs.flag("keepdims", true) ? x : without_axes(b, x, is_reduced(b, call), result)};
 }
 
-Legalised cumulative_product(Builder& b, const Call& call, const Type& result, const Target& target) {
+Legalised cumulative_product(Builder& b, const Call& call, const Type& result, const Goal& goal) {
   const auto axis = call.input(1).constant_ints();
-  if (target.opset >= 26 || !axis || axis->size() != 1 || !result.shape) return std::nullopt;
+  if (goal.opset >= 26 || !axis || axis->size() != 1 || !result.shape) return std::nullopt;
   const auto multiply = [&](Value x, Value y) { return b.mul(x, y); };
   return Values{running_combination(b, call.input(0), axis->front(), call.attrs, b.scalar(1, result.dtype), multiply)};
 }
 
 // No two elements of one slice along the axis have the same target, so a loop can combine a slice at a time.
-Legalised scatter_with_reduction(Builder& b, const Call& call, const Type&, const Target& target) {
+Legalised scatter_with_reduction(Builder& b, const Call& call, const Type&, const Goal& goal) {
   const std::string reduction = call.attrs.text("reduction", "none");
-  if (reduction == "none" || target.opset >= (reduction == "add" || reduction == "mul" ? 16 : 18)) return std::nullopt;
+  if (reduction == "none" || goal.opset >= (reduction == "add" || reduction == "mul" ? 16 : 18)) return std::nullopt;
   const Op combine = reduction == "add"   ? Op::kAdd
                      : reduction == "mul" ? Op::kMul
                      : reduction == "max" ? Op::kMax
@@ -72,10 +72,10 @@ Legalised scatter_with_reduction(Builder& b, const Call& call, const Type&, cons
   });
 }
 
-Legalised fourier(Builder& b, const Call& call, const Type&, const Target& target) {
+Legalised fourier(Builder& b, const Call& call, const Type&, const Goal& goal) {
   const bool inverse = call.attrs.flag("inverse");
   const bool one_sided = call.attrs.flag("onesided");
-  if (target.opset >= 17 || call.optional_input(1) || call.optional_input(2) || (inverse && one_sided))
+  if (goal.opset >= 17 || call.optional_input(1) || call.optional_input(2) || (inverse && one_sided))
     return std::nullopt;
   const Value x = call.input(0);
   const Value real = b.gather(x, 0, -1);
@@ -86,8 +86,8 @@ Legalised fourier(Builder& b, const Call& call, const Type&, const Target& targe
 }
 
 // Equal strings get equal numbers.
-Legalised equal_strings(Builder& b, const Call& call, const Type&, const Target& target) {
-  if (target.opset >= 19 || call.input(0).dtype() != DType::kString) return std::nullopt;
+Legalised equal_strings(Builder& b, const Call& call, const Type&, const Goal& goal) {
+  if (goal.opset >= 19 || call.input(0).dtype() != DType::kString) return std::nullopt;
   const Value both = b.concat({b.reshape(call.input(0), {-1}), b.reshape(call.input(1), {-1})}, 0);
   const Value numbers = b.op_with_outputs(Op::kUnique, 3, {both})[2];
   const Dim count = b.sizes(b.op(Op::kSize, {call.input(0)}))[0];

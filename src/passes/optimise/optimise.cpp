@@ -23,7 +23,7 @@ void rewrite_until_settled(Model& model, const RewriteRules& rules) {
 
 }  // namespace
 
-Model optimise(Model model) {
+Model optimise(Model model, const RewriteRules& spellings) {
   // Fusions come before the layout pass, which would move their axes.
   const RewriteRules fusions = joined({dilation_rules(), einsum_rules(), arithmetic_rules(), activation_rules(),
                                        normalization_rules(), movement_rules()});
@@ -40,7 +40,7 @@ Model optimise(Model model) {
       break;
     }
   }
-  rewrite_until_settled(model, final_rules());
+  rewrite_until_settled(model, spellings);
   share_equal_weights(model);
   return model;
 }

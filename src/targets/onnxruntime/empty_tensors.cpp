@@ -1,27 +1,10 @@
 // Guards for empty tensors, such as the batch of a detector that found nothing.
-#include <cmath>
-
 #include "ops/infer.h"
-#include "targets/onnxruntime/corners.h"
+#include "recipes/einsum_terms.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
-
-// The mean of nothing is NaN in every framework. ONNX leaves it open, and ONNX Runtime gives 0. If an axis that is
-// kept makes the input empty, the mean is empty too.
-Legalised mean_of_nothing(Builder& b, const Call& call, const Node& node, Corners& corners) {
-  const Value old = node.input(0);
-  if (corners.is_from_onnx() || !is_float(old.dtype())) return std::nullopt;
-  if (old.has_rank()) {
-    const Dims sizes = pick(old.shape(), reduced_axes(call_of(node)).value_or(axis_range(0, old.rank())));
-    if (std::ranges::none_of(sizes, [&](const Dim& size) { return corners.may_be_zero(size); })) return std::nullopt;
-  }
-  const Value mean = b.emit(call)[0];
-  const Value x = call.input(0);
-  const bool is_static = x.has_rank() && product(x.shape()).is_static();
-  const Value count = is_static ? b.op(Op::kSize, {x}) : b.opaque({Op::kSize, {x}}, {Type::of_rank(DType::kI64, 0)})[0];
-  return Values{b.where(b.cast(count, DType::kBool), mean, NAN)};
-}
 
 // The operand of a Pad that adds one element behind `axis` if `size` is 0.
 Value one_if_empty(Builder& b, const Dim& size, int64_t axis, int64_t rank) {
@@ -39,7 +22,6 @@ Value filled(Builder& b, Value x, Value pads, const Ints& axes) {
 // ONNX Runtime aborts the process on an empty batch in LSTM and GRU, and on no steps in GRU. They get one of zeros.
 Legalised recurrence_on_nothing(Builder& b, const Call& call, const Node& node, Corners& corners) {
   enum : uint8_t { kLengths = 4, kInitialH = 5, kInitialC = 6 };
-  if (corners.target().engine != Engine::kOnnxRuntime) return std::nullopt;
   const Value x = b.assume_rank(call.input(0), 3);
   const Dim steps = x.dim(0);
   const Dim batch = x.dim(1);
@@ -74,17 +56,15 @@ Legalised recurrence_on_nothing(Builder& b, const Call& call, const Node& node, 
 // ONNX Runtime's Multinomial stops with an error.
 Legalised draw_for_no_rows(Builder& b, const Call& call, const Node&, Corners& corners) {
   const Value x = b.assume_rank(call.input(0), 2);
-  if (corners.target().engine != Engine::kOnnxRuntime || !corners.may_be_zero(x.dim(0))) return std::nullopt;
+  if (!corners.may_be_zero(x.dim(0))) return std::nullopt;
   const Value drawn = b.op(call.op, {filled(b, x, one_if_empty(b, x.dim(0), 0, 2), {0})}, call.attrs);
   return Values{b.slice_axis(drawn, 0, 0, x.dim(0))};
 }
 
 // So does its Attention. With no keys, the result is a sum of nothing.
-Legalised attention_to_nothing(Builder& b, const Call& call, const Node&, Corners& corners) {
+Legalised attention_to_nothing(Builder& b, const Call& call, const Node&, Corners&) {
   const auto shape = infer_types(call)[0].shape;
-  if (corners.target().engine != Engine::kOnnxRuntime || call.outputs > 1 || !shape || !b.can_compute(*shape) ||
-      !call.input(1).has_rank())
-    return std::nullopt;
+  if (call.outputs > 1 || !shape || !b.can_compute(*shape) || !call.input(1).has_rank()) return std::nullopt;
   Dims sizes = concatenated(*shape, {call.input(1).dim(-2)});
   std::erase_if(sizes, [](const Dim& size) { return provably_less_equal(1, size); });
   if (sizes.empty()) return std::nullopt;
@@ -93,13 +73,28 @@ Legalised attention_to_nothing(Builder& b, const Call& call, const Node&, Corner
       [&] { return Values{b.full(*shape, 0, call.input(0).dtype())}; }, [&] { return b.emit(call); });
 }
 
+// Its Einsum divides by zero on the diagonal of an empty tensor.
+Legalised empty_diagonal(Builder& b, const Call& call, const Type&, const Goal&) {
+  auto einsum = Einsum::of(call);
+  bool is_changed = false;
+  for (size_t i = 0; einsum && i < einsum->operands.size(); ++i) {
+    Labelled& x = einsum->operands[i];
+    if (x.value.type().provably_has_elements() || !x.repeats_label()) continue;
+    x = diagonal(b, x);
+    is_changed = true;
+  }
+  return is_changed ? Legalised(Values{einsum->emit(b)}) : std::nullopt;
+}
+
 }  // namespace
 
-Guards empty_tensor_guards() {
+Faults empty_tensor_faults() {
   return {
-      {Op::kAttention, attention_to_nothing}, {Op::kGRU, recurrence_on_nothing},  {Op::kLSTM, recurrence_on_nothing},
-      {Op::kMultinomial, draw_for_no_rows},   {Op::kReduceMean, mean_of_nothing},
+      {"empty recurrence", kShown, {Op::kGRU, Op::kLSTM}, recurrence_on_nothing},
+      {"empty Multinomial", kShown, {Op::kMultinomial}, draw_for_no_rows},
+      {"empty Attention", kShown, {Op::kAttention}, attention_to_nothing},
+      {"empty diagonal", kShown, {Op::kEinsum}, empty_diagonal},
   };
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

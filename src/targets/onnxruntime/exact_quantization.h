@@ -4,7 +4,7 @@
 
 #include "ops/builder.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 
 /// Without VNNI it adds pairs of uint8 by int8 products in 16 bits, and it turns int8 activations into uint8 ones by
 /// itself, from opset 21 on into an invalid graph. So int8 levels become uint8 ones, 128 higher, everywhere but at the
@@ -16,4 +16,4 @@ Model without_inexact_fusions(Model model);
 /// `x`, in a form in which ONNX Runtime sees no DequantizeLinear in front of it.
 Value with_hidden_quantization(Builder& b, Value x);
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

@@ -4,9 +4,9 @@
 
 #include "ops/exact.h"
 #include "ops/operators.h"
-#include "targets/onnxruntime/corners.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 bool is_exact_on_floats(const Node& node) { return node.attrs.has(kExact) && is_float(node.input(0).dtype()); }
@@ -71,16 +71,14 @@ Legalised rank_zeros_by_sign(Builder& b, const Call& call, const Node& node, Cor
 
 }  // namespace
 
-Guards extremum_guards() {
+Faults extremum_faults() {
   return {
-      {Op::kArgMax, position_without_nan},
-      {Op::kArgMin, position_without_nan},
-      {Op::kMaxPool, pool_with_nan_and_infinity},
-      {Op::kReduceMax, reduce_with_nan},
-      {Op::kReduceMin, reduce_with_nan},
-      {Op::kScatterElements, scatter_with_nan},
-      {Op::kTopK, rank_zeros_by_sign},
+      {"NaN in ArgMax", kShown, {Op::kArgMax, Op::kArgMin}, position_without_nan},
+      {"NaN in MaxPool", kShown, {Op::kMaxPool}, pool_with_nan_and_infinity},
+      {"NaN in ReduceMax", kShown, {Op::kReduceMax, Op::kReduceMin}, reduce_with_nan},
+      {"NaN in scatters", kShown, {Op::kScatterElements}, scatter_with_nan},
+      {"zeros in TopK", kShown, {Op::kTopK}, rank_zeros_by_sign},
   };
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

@@ -2,9 +2,9 @@
 #include "ops/exact.h"
 #include "ops/infer.h"
 #include "recipes/einsum_terms.h"
-#include "targets/onnxruntime/corners.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 bool is_exact_on_integers(const Node& node) { return node.attrs.has(kExact) && is_integer(node.input(0).dtype()); }
@@ -97,8 +97,12 @@ Legalised exact_einsum(Builder& b, const Call& call, const Node& node, Corners&)
 
 }  // namespace
 
-Guards integer_reduction_guards() {
-  return {{Op::kEinsum, exact_einsum}, {Op::kReduceProd, exact_product}, {Op::kReduceSum, exact_sum}};
+Faults integer_reduction_faults() {
+  return {
+      {"integer Einsum", kShown, {Op::kEinsum}, exact_einsum},
+      {"integer ReduceProd", kShown, {Op::kReduceProd}, exact_product},
+      {"integer ReduceSum", kShown, {Op::kReduceSum}, exact_sum},
+  };
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

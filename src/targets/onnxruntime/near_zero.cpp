@@ -1,8 +1,7 @@
 // Guards for -0 and for tiny numbers, which a division or a logarithm makes large.
-#include "ops/operators.h"
-#include "targets/onnxruntime/corners.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 // ONNX Runtime's Sigmoid is off by the rounding error of 1, so below about -16 it has no correct digit.
@@ -34,47 +33,13 @@ Legalised select_with_sign(Builder& b, const Call& call, const Node& node, Corne
   return Values{b.where(b.greater(b.abs(picked), 0), picked, signed_zero)};
 }
 
-bool gates_its_own_operand(const Node& product, size_t operand) {
-  const Node* gate = product.input(operand).produced_by(Op::kSigmoid);
-  const Node* scaled = gate ? gate->input(0).produced_by(Op::kMul) : nullptr;
-  const Value other = product.input(1 - operand);
-  return gate && (gate->input(0) == other || (scaled && scaled->input(0) == other));
-}
-
 }  // namespace
 
-Attention attention_to_tiny_numbers(const Node& node, size_t operand, ValueFacts& facts) {
-  // Beside these, an error of 1e-7 does not show, or does.
-  constexpr double kModerate = 1e-3;
-  constexpr double kLargeFactor = 1e4;
-  const Op op = node.op;
-  const Value x = node.input(operand);
-  if (!is_float(x.dtype()) || x.constant()) return Attention::kIgnores;
-  if (op == Op::kLog || op == Op::kSqrt || op == Op::kReciprocal || op == Op::kLpNormalization ||
-      (op == Op::kDiv && operand == 1))
-    return Attention::kObserves;
-  if (op == Op::kPow)
-    return operand == 0 && node.input(1).uniform() >= 1.0 ? Attention::kPassesOn : Attention::kObserves;
-  if (op == Op::kDiv) {
-    const Facts& divisor = facts.of(node.input(1));
-    return divisor.low >= 0 && divisor.low < 1 / kLargeFactor ? Attention::kObserves : Attention::kPassesOn;
-  }
-  if (op == Op::kMul) {
-    const Value factor = node.input(1 - operand);
-    if (factor.constant() && facts.of(factor).magnitude() >= kLargeFactor) return Attention::kObserves;
-    return gates_its_own_operand(node, operand) ? Attention::kIgnores : Attention::kPassesOn;
-  }
-  if (op == Op::kAdd || op == Op::kMax || (op == Op::kClip && operand == 0 && node.optional_input(1))) {
-    const Value other = node.optional_input(operand == 0 ? 1 : 0);
-    const bool is_lifted = other && other.constant() && facts.of(other).low >= kModerate;
-    return is_lifted ? Attention::kIgnores : Attention::kPassesOn;
-  }
-  constexpr Op::Id kKeepScale[] = {Op::kAbs,    Op::kAveragePool, Op::kCast, Op::kCumProd,
-                                   Op::kCumSum, Op::kNeg,         Op::kSum};
-  return carries_elements(node, operand) || is_reduction(op) || contains(kKeepScale, op) ? Attention::kPassesOn
-                                                                                         : Attention::kIgnores;
+Faults near_zero_faults() {
+  return {
+      {"tail of Sigmoid", kShown, {Op::kSigmoid}, sigmoid_with_its_tail},
+      {"Where loses -0", kShown, {Op::kWhere}, select_with_sign},
+  };
 }
 
-Guards near_zero_guards() { return {{Op::kSigmoid, sigmoid_with_its_tail}, {Op::kWhere, select_with_sign}}; }
-
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

@@ -5,7 +5,7 @@
 #include "recipes/quantization.h"
 #include "targets/onnxruntime/exact_quantization.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 constexpr int kLongestDetour = 16;
@@ -159,4 +159,4 @@ Model without_inexact_fusions(Model model) {
   return count_nodes(model.main(), Op::kDequantizeLinear) > 0 ? rebuild(model, with_exact_fusions) : std::move(model);
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

@@ -4,9 +4,9 @@
 
 #include "recipes/scans.h"
 #include "recipes/seeds.h"
-#include "targets/onnxruntime/corners.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 constexpr int kFirstOpsetWithoutKernels = 22;
@@ -49,12 +49,16 @@ Value multinomial(Builder& b, const Call& call, DType dtype, const Fractions& fr
   return picked_classes(b, b.op(Op::kSoftmax, {logits}, {{"axis", -1}}), draws, dtype);
 }
 
-template <Draw Samples>
-Legalised from_bits(Builder& b, const Call& call, const Type& result, const Target& target) {
-  if (target.opset < kFirstOpsetWithoutKernels) return std::nullopt;
+Draw draw_of(Op op) {
+  if (op == Op::kMultinomial) return multinomial;
+  return op.is(Op::kRandomNormal, Op::kRandomNormalLike) ? normal : uniform;
+}
+
+Legalised from_bits(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (goal.opset < kFirstOpsetWithoutKernels) return std::nullopt;
   const bool is_narrow_float = is_float(result.dtype) && bit_width(result.dtype) < 32;
   const auto fractions = [&](Value shape, DType dtype) { return fractions_from_bits(b, call, shape, dtype); };
-  Value samples = Samples(b, call, is_narrow_float ? DType::kF32 : result.dtype, fractions);
+  Value samples = draw_of(call.op)(b, call, is_narrow_float ? DType::kF32 : result.dtype, fractions);
   if (is_float(result.dtype)) {
     const double low = call.attrs.real("low", 0);
     const double width = call.attrs.real("scale", call.attrs.real("high", 1) - low);
@@ -66,13 +70,11 @@ Legalised from_bits(Builder& b, const Call& call, const Type& result, const Targ
 // Without a seed, ONNX Runtime takes the time plus the node's place in its own graph. Two nodes then begin with nearly
 // the same number, and in two subgraphs may draw all the same. So all but the first get a seed of their own, and turn
 // their fractions by an unseeded one, which makes each process draw anew.
-template <Draw Samples>
 Legalised apart_from_other_draws(Builder& b, const Call& call, const Node& node, Corners& corners) {
-  if (call.attrs.has("seed") || corners.is_from_onnx() || corners.target().engine != Engine::kOnnxRuntime)
-    return std::nullopt;
+  if (call.attrs.has("seed") || corners.is_from_onnx()) return std::nullopt;
   const int64_t number = corners.next_unseeded_draw();
   if (number == 0) return std::nullopt;
-  return Values{Samples(b, call, node.output().dtype(), [&](Value shape, DType dtype) {
+  return Values{draw_of(call.op)(b, call, node.output().dtype(), [&](Value shape, DType dtype) {
     const Value zero = b.scalar(0, dtype);
     const Value own = b.op(Op::kRandomUniformLike, {b.fill(shape, zero)}, {{"seed", scrambled_seed(0, -number)}});
     const Value turned = b.add(own, b.op(Op::kRandomUniformLike, {zero}));
@@ -82,21 +84,13 @@ Legalised apart_from_other_draws(Builder& b, const Call& call, const Node& node,
 
 }  // namespace
 
-Guards draw_guards() {
+Faults random_number_faults() {
+  const Ops draws = {Op::kMultinomial, Op::kRandomNormal, Op::kRandomNormalLike, Op::kRandomUniform,
+                     Op::kRandomUniformLike};
   return {
-      {Op::kMultinomial, apart_from_other_draws<multinomial>},   {Op::kRandomNormal, apart_from_other_draws<normal>},
-      {Op::kRandomNormalLike, apart_from_other_draws<normal>},   {Op::kRandomUniform, apart_from_other_draws<uniform>},
-      {Op::kRandomUniformLike, apart_from_other_draws<uniform>},
+      {"draws alike", kShown, draws, apart_from_other_draws},
+      {"no draws at opset 22", kShown, draws, from_bits},
   };
 }
 
-const LegaliseRules& random_number_rules() {
-  static const LegaliseRules rules = {
-      {Op::kMultinomial, from_bits<multinomial>},   {Op::kRandomNormal, from_bits<normal>},
-      {Op::kRandomNormalLike, from_bits<normal>},   {Op::kRandomUniform, from_bits<uniform>},
-      {Op::kRandomUniformLike, from_bits<uniform>},
-  };
-  return rules;
-}
-
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

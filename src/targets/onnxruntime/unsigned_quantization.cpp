@@ -4,7 +4,7 @@
 #include "ops/rebuild.h"
 #include "targets/onnxruntime/exact_quantization.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 constexpr int kLevelShift = 128;
@@ -105,4 +105,4 @@ Model with_unsigned_levels(Model model) {
   return has_levels ? rebuild(model, on_unsigned_levels) : std::move(model);
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

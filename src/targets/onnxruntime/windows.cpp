@@ -1,85 +1,14 @@
-// Convolutions and pools where ONNX Runtime has no kernel for the type, or an older opset counts windows otherwise.
-#include "recipes/windows.h"
+// Convolutions and pools.
+#include "targets/windows.h"
 
 #include <cmath>
 
-#include "targets/legalise.h"
+#include "targets/onnxruntime/faults.h"
 
-namespace tensorferry {
+namespace tensorferry::onnxruntime {
 namespace {
 
 constexpr size_t kMostPooledAxes = 3;
-
-// Floats of 16 bits are left to widening.
-bool lacks_window_kernel(DType dtype) { return dtype == DType::kF64 || is_integer(dtype); }
-
-Dims with_batch_and_channels(const Dims& spatial, int64_t each = 0) { return concatenated({each, each}, spatial); }
-
-// What the window's `pads` or `auto_pad` amount to.
-Padding padding_of(const WindowAttributes& window, Value x, const Dims& kernel) {
-  Padding padding{{0, 0}, {0, 0}, Dims(x.rank(), 0)};
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    const Dim& size = x.shape()[i + 2];
-    const Dim covered = (ceil_div(size, window.strides[i]) - 1) * window.strides[i] + window.reach(i, kernel[i]);
-    const Dim total = window.same() ? max(covered - size, 0) : window.padding(i);
-    const Dim half = window.auto_pad == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2);
-    padding.low.push_back(window.same() ? half : window.pads[i]);
-    padding.high.push_back(total - padding.low.back());
-  }
-  return padding;
-}
-
-// From a padded image to [batch, channels, taps..., windows...].
-Value taps_and_windows(Builder& b, Value x, const WindowAttributes& window, const Dims& kernel) {
-  Ints windows, taps;
-  for (int64_t i = 0; i < std::ssize(kernel); ++i) {
-    x = unfolded(b, x, 2 + 2 * i, kernel[i], window.strides[i], window.dilations[i]);
-    windows.push_back(2 + 2 * i);
-    taps.push_back(3 + 2 * i);
-  }
-  return b.transpose(x, concatenated(concatenated({0, 1}, taps), windows));
-}
-
-Legalised convolution_as_product(Builder& b, const Call& call, const Type& result, const Target&) {
-  if (!lacks_window_kernel(result.dtype)) return std::nullopt;
-  const Value x = call.input(0);
-  const Value weights = call.input(1);
-  const Dims kernel = sublist(weights.shape(), 2);
-  const WindowAttributes window(call.attrs, kernel.size());
-  const int64_t groups = call.attrs.integer("group", 1);
-  const Value seen = taps_and_windows(b, padded(b, x, padding_of(window, x, kernel), 0), window, kernel);
-  const Dims counts = sublist(seen.shape(), -std::ssize(kernel));
-  const Dim depth = product(sublist(weights.shape(), 1));
-  const Value columns = b.reshape(seen, {x.dim(0), groups, depth, product(counts)});
-  const Value filters = b.reshape(weights, {groups, floor_div(weights.dim(0), groups), depth});
-  const Value y = b.reshape(b.matmul(filters, columns), concatenated({x.dim(0), weights.dim(0)}, counts));
-  return Values{call.optional_input(2) ? b.add(y, b.unsqueeze(call.input(2), axis_range(1, x.rank() - 1))) : y};
-}
-
-// The input with gaps between its pixels, under the kernel turned round.
-Legalised transposed_as_convolution(Builder& b, const Call& call, const Type& result, const Target&) {
-  if (!lacks_window_kernel(result.dtype) || !result.shape) return std::nullopt;
-  const Value x = call.input(0);
-  const Dims kernel = sublist(call.input(1).shape(), 2);
-  const WindowAttributes window(call.attrs, kernel.size());
-  const Ints added = call.attrs.ints("output_padding", Ints(kernel.size(), 0));
-  Padding padding{{0, 0}, {0, 0}, {0, 0}};
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    const Dim margin = window.reach(i, kernel[i]) - 1;
-    const Dim spread = (x.shape()[i + 2] - 1) * window.strides[i] + 1;
-    const bool derives_pads = window.same() || call.attrs.has("output_shape");
-    const Dim cut = derives_pads ? spread + margin + added[i] - (*result.shape)[i + 2] : window.padding(i);
-    const Dim half = window.auto_pad == "SAME_UPPER" ? floor_div(max(cut, 0), 2) : ceil_div(max(cut, 0), 2);
-    const Dim before = derives_pads ? half : window.pads[i];
-    padding.low.push_back(margin - before);
-    padding.high.push_back(margin + added[i] - (cut - before));
-    padding.interior.push_back(window.strides[i] - 1);
-  }
-  const int64_t groups = call.attrs.integer("group", 1);
-  const Values operands = {padded(b, x, padding, 0), transposed_kernel(b, call.input(1), groups),
-                           call.optional_input(2)};
-  return Values{b.op(Op::kConv, operands, {{"dilations", window.dilations}, {"group", groups}})};
-}
 
 bool is_dilated(const WindowAttributes& window) { return element_count(window.dilations) != 1; }
 
@@ -103,7 +32,7 @@ Attributes without_padding(Attributes attrs) {
   return attrs;
 }
 
-Legalised pad_before_convolution(Builder& b, const Call& call, const Type&, const Target&) {
+Legalised pad_before_convolution(Builder& b, const Call& call, const Type&, const Goal&) {
   if (!call.attrs.text("auto_pad", "").starts_with("SAME") || !call.input(1).has_rank()) return std::nullopt;
   const Dims kernel = sublist(call.input(1).shape(), 2);
   const WindowAttributes window(call.attrs, kernel.size());
@@ -113,7 +42,7 @@ Legalised pad_before_convolution(Builder& b, const Call& call, const Type&, cons
   return Values{b.op(call.op, concatenated({image}, sublist(call.inputs, 1)), without_padding(call.attrs))};
 }
 
-Legalised pad_before_max_pool(Builder& b, const Call& call, const Type& result, const Target&) {
+Legalised pad_before_max_pool(Builder& b, const Call& call, const Type& result, const Goal&) {
   const Dims kernel = to_dims(call.attrs.ints("kernel_shape"));
   const WindowAttributes window(call.attrs, kernel.size());
   if (pool_takes(window, kernel)) return std::nullopt;
@@ -124,32 +53,8 @@ Legalised pad_before_max_pool(Builder& b, const Call& call, const Type& result, 
   return Values{b.reduce(Op::kReduceMax, taps_and_windows(b, image, window, kernel), axis_range(2, image.rank()))};
 }
 
-Legalised average_by_sums(Builder& b, const Call& call, const Type& result, const Target&) {
-  const Value x = call.input(0);
-  const Dims kernel = to_dims(call.attrs.ints("kernel_shape"));
-  const WindowAttributes window(call.attrs, kernel.size());
-  const bool miscounts = is_dilated(window) && call.attrs.flag("ceil_mode") && call.attrs.flag("count_include_pad");
-  if (!result.shape || (!lacks_window_kernel(result.dtype) && pool_takes(window, kernel) && !miscounts))
-    return std::nullopt;
-  const Padding padding = padding_of(window, x, kernel);
-  // With ceil_mode, the last window reaches beyond the padding, into what never counts.
-  Padding beyond{Dims(x.rank(), 0), {0, 0}, Dims(x.rank(), 0)};
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    const Dim covered = ((*result.shape)[i + 2] - 1) * window.strides[i] + window.reach(i, kernel[i]);
-    const Dim size = x.shape()[i + 2] + padding.low[i + 2] + padding.high[i + 2];
-    beyond.high.push_back(call.attrs.flag("ceil_mode") ? covered - size : 0);
-  }
-  const auto sums = [&](Value image, int filler) {
-    const Value seen = taps_and_windows(b, padded(b, padded(b, image, padding, filler), beyond, 0), window, kernel);
-    return b.reduce(Op::kReduceSum, seen, axis_range(2, x.rank()));
-  };
-  const Value total = sums(x, 0);
-  const Value ones = b.full(with_batch_and_channels(sublist(x.shape(), 2), 1), 1, result.dtype);
-  return Values{b.div(total, sums(ones, call.attrs.flag("count_include_pad")))};
-}
-
 // ONNX Runtime takes one zero point for all weights.
-Legalised integer_convolution_by_channel(Builder& b, const Call& call, const Type& result, const Target&) {
+Legalised integer_convolution_by_channel(Builder& b, const Call& call, const Type& result, const Goal&) {
   const Value zero_points = call.optional_input(3);
   if (!zero_points || product(zero_points.shape()) == 1) return std::nullopt;
   const auto wide = [&](Value x) { return b.cast(x, result.dtype); };
@@ -158,62 +63,30 @@ Legalised integer_convolution_by_channel(Builder& b, const Call& call, const Typ
   return Values{b.op(Op::kConv, {x, weights}, call.attrs)};
 }
 
-Legalised unpool_of_many_axes(Builder&, const Call& call, const Type&, const Target&) {
+Legalised unpool_of_many_axes(Builder&, const Call& call, const Type&, const Goal&) {
   if (call.attrs.ints("kernel_shape").size() > kMostPooledAxes) refuse("ONNX Runtime unpools at most three axes");
   return std::nullopt;
 }
 
-Legalised global_pool_as_reduction(Builder& b, const Call& call, const Type& result, const Target&) {
-  if (!lacks_window_kernel(result.dtype)) return std::nullopt;
-  const Value x = call.input(0);
-  return Values{
-      b.reduce(call.op == Op::kGlobalMaxPool ? Op::kReduceMax : Op::kReduceMean, x, axis_range(2, x.rank()), true)};
-}
-
-// With ceil_mode, a window that would start in the padding is left out. ONNX's inference knows that from opset 22 on,
-// so before it, the axis is made to end where the last window does.
-Legalised end_at_last_window(Builder& b, const Call& call, const Type& result, const Target& target) {
-  constexpr int kFirstOpsetThatKnows = 22;
-  Value x = call.input(0);
-  if (target.opset >= kFirstOpsetThatKnows || !call.attrs.flag("ceil_mode") || !result.shape) return std::nullopt;
+// It also miscounts the taps of a dilated window that reaches beyond the padding.
+Legalised average_of_odd_window(Builder& b, const Call& call, const Type& result, const Goal&) {
   const Dims kernel = to_dims(call.attrs.ints("kernel_shape"));
   const WindowAttributes window(call.attrs, kernel.size());
-  if (window.same()) return b.emit({call.op, call.inputs, call.attrs.with("ceil_mode", 0), call.outputs});
-  Ints pads = window.pads;
-  for (size_t i = 0; i < kernel.size(); ++i) {
-    const auto axis = static_cast<int64_t>(i) + 2;
-    const Dim end = ((*result.shape)[axis] - 1) * window.strides[i] + window.reach(i, kernel[i]) - pads[i];
-    const Dim excess = end - x.dim(axis);
-    int64_t& after = pads[i + kernel.size()];
-    if (!excess.is_static() || excess.value() >= after) continue;
-    if (excess.value() < 0 && call.outputs > 1) refuse_below_opset(kFirstOpsetThatKnows);
-    if (excess.value() < 0) x = b.slice_axis(x, axis, 0, end);
-    after = std::max<int64_t>(excess.value(), 0);
-  }
-  if (x == call.input(0) && pads == window.pads) return std::nullopt;
-  Attributes attrs = call.attrs.with("pads", pads);
-  attrs.erase("auto_pad");
-  return b.emit({call.op, {x}, attrs, call.outputs});
+  const bool miscounts = is_dilated(window) && call.attrs.flag("ceil_mode") && call.attrs.flag("count_include_pad");
+  if (!result.shape || (pool_takes(window, kernel) && !miscounts)) return std::nullopt;
+  return Values{average_by_sums(b, call, result)};
 }
 
 }  // namespace
 
-const LegaliseRules& window_rules() {
-  static const LegaliseRules rules = {
-      {Op::kAveragePool, average_by_sums},
-      {Op::kAveragePool, end_at_last_window},
-      {Op::kConv, convolution_as_product},
-      {Op::kConv, pad_before_convolution},
-      {Op::kConvInteger, integer_convolution_by_channel},
-      {Op::kConvTranspose, transposed_as_convolution},
-      {Op::kGlobalAveragePool, global_pool_as_reduction},
-      {Op::kGlobalMaxPool, global_pool_as_reduction},
-      {Op::kLpPool, end_at_last_window},
-      {Op::kMaxPool, end_at_last_window},
-      {Op::kMaxPool, pad_before_max_pool},
-      {Op::kMaxUnpool, unpool_of_many_axes},
+Faults window_faults() {
+  return {
+      {"SAME with dilations", kShown, {Op::kConv}, pad_before_convolution},
+      {"windows of MaxPool", kShown, {Op::kMaxPool}, pad_before_max_pool},
+      {"windows of AveragePool", kShown, {Op::kAveragePool}, average_of_odd_window},
+      {"zero points by channel", kShown, {Op::kConvInteger}, integer_convolution_by_channel},
+      {"MaxUnpool of four axes", kShown, {Op::kMaxUnpool}, unpool_of_many_axes},
   };
-  return rules;
 }
 
-}  // namespace tensorferry
+}  // namespace tensorferry::onnxruntime

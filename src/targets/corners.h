@@ -1,4 +1,4 @@
-// Inputs on which ONNX Runtime parts from the source: NaN, -0, tiny numbers, large integers and empty tensors. A guard
+// Inputs on which an engine parts from the source: NaN, -0, tiny numbers, large integers and empty tensors. A guard
 // costs nodes and time, so each is built only where its corner can arise and something can observe it.
 #pragma once
 
@@ -6,19 +6,18 @@
 
 #include "ops/observed.h"
 #include "ops/value_facts.h"
-#include "targets/legalise.h"
+#include "targets/target.h"
 
 namespace tensorferry {
 
 /// What the guards know of the model that is being legalised. Each part is worked out when it is first needed.
 class Corners {
  public:
-  Corners(const Model& model, const Target& target) : model_(model), target_(target) {}
+  Corners(const Model& model, const Target& target);
 
   /// Builds a node of that model with its guard, from new `inputs`. Returns nothing if the node may be copied.
   Legalised guard(Builder& b, const Node& node, const Values& inputs);
 
-  const Target& target() const { return target_; }
   bool is_from_onnx() const;
   const Facts& facts(Value value) { return facts_.of(value); }
   bool may_be_zero(const Dim& size);
@@ -29,24 +28,11 @@ class Corners {
 
  private:
   const Model& model_;
-  Target target_;
+  std::unordered_map<Op::Id, std::vector<Guard>> guards_;
   ValueFacts facts_;
   std::optional<std::unordered_set<Dim, DimHash>> window_counts_;
   std::optional<Observed> zero_signs_, tiny_numbers_;
   int64_t unseeded_draws_ = 0;
 };
-
-/// `call` is `node` on the new inputs, without kExact.
-using Guard = Legalised (*)(Builder&, const Call& call, const Node& node, Corners&);
-using Guards = std::vector<std::pair<Op::Id, Guard>>;
-
-Guards draw_guards();
-Guards empty_tensor_guards();
-Guards extremum_guards();
-Guards integer_reduction_guards();
-Guards near_zero_guards();
-
-/// Whether a node tells a tiny operand from one that is off by the rounding error of 1.
-Attention attention_to_tiny_numbers(const Node& node, size_t operand, ValueFacts& facts);
 
 }  // namespace tensorferry

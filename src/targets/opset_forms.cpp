@@ -100,15 +100,15 @@ bool older_opsets_imply(Op op, std::string_view attribute, const Attribute& valu
   return is_default || per_tensor || old_corners || attribute == "num_outputs";
 }
 
-Call respell(Call call, const Types& results, const Target& target) {
-  if (const int needed = first_opset_for_values(call); needed > target.opset) refuse_below_opset(needed);
-  const Signature* signature = find_signature(call.op, target.opset);
+Call respell(Call call, const Types& results, int opset) {
+  if (const int needed = first_opset_for_values(call); needed > opset) refuse_below_opset(needed);
+  const Signature* signature = find_signature(call.op, opset);
   if (!signature) refuse("ONNX has no operator {}", quote(call.op.name()));
-  if (const auto former = former_attribute(call.op); former && target.opset < former->since) {
+  if (const auto former = former_attribute(call.op); former && opset < former->since) {
     move_operand_to_attribute(call, *former);
   }
   drop_later_attributes(call, *signature);
-  rename_attribute_values(call, target.opset);
+  rename_attribute_values(call, opset);
   check_types(call, results, *signature);
   return call;
 }

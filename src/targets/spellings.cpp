@@ -1,9 +1,9 @@
-// Forms that suit runtimes, and would hide a pattern from the other rules.
+#include "targets/spellings.h"
+
 #include "ops/infer.h"
 #include "ops/operators.h"
 #include "passes/matching.h"
 #include "passes/optimise/layout.h"
-#include "passes/rules.h"
 
 namespace tensorferry {
 namespace {
@@ -119,7 +119,7 @@ Rewrite move_without_dequantizing(Builder& b, const Node& quantize) {
 
 }  // namespace
 
-RewriteRules final_rules() {
+RewriteRules usual_spellings() {
   return {
       {Op::kAdd, "Gemm", gemm_with_bias},
       {Op::kMatMul, "Gemm", gemm_with_transposes},

@@ -1,0 +1,51 @@
+#include "targets/limits.h"
+#include "ops/operators.h"
+
+namespace tensorferry {
+namespace {
+
+std::optional<Refusal> obstacle_in(const Node& node, const Target& target) {
+  const auto lacks = [&](std::string_view what, std::string_view advice = {}) {
+    return Refusal(fmt::format("{} cannot take {}", target.title, what), std::string(advice));
+  };
+  if (!target.has_containers && has_value(node, [](const Type& type) { return !type.is_tensor(); })) {
+    return lacks("an optional, sequence or map that exists at run time");
+  }
+  if (!is_standard(node.op)) {
+    const auto is_its_domain = [&](std::string_view domain) { return node.op.name().starts_with(domain); };
+    return std::ranges::any_of(target.lacking_domains, is_its_domain) ? std::optional(lacks(node.op.name()))
+                                                                      : std::nullopt;
+  }
+  if (!target.has_operator(node.op)) {
+    const bool loops = node.op.is(Op::kLoop, Op::kScan);
+    return loops ? lacks("a loop, and only a short one of known length is unrolled", kFixSizes) : lacks(node.op.name());
+  }
+  for (const Limit& limit : target.limits) {
+    if ((limit.ops.empty() || contains(limit.ops, node.op.id())) && limit.is_passed_by(node)) {
+      return lacks(limit.what, limit.advice);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool has_value(const Node& node, bool (*matches)(const Type&)) {
+  const Values values = concatenated(node.inputs(), node.outputs());
+  return std::any_of(values.begin(), values.end(), [&](Value x) { return x && matches(x.type()); });
+}
+
+void refuse_what_target_lacks(Model& legal, const Target& target) {
+  walk(legal.main(), [&](Node& node) {
+    if (node.op.is(Op::kRefused, Op::kBlocked)) return;
+    if (target.narrows_float64 && has_value(node, [](const Type& type) { return type.dtype == DType::kF64; })) {
+      legal.note(fmt::format("{} will compute the model's float64 values in float32", target.title));
+    }
+    if (const auto refusal = obstacle_in(node, target)) {
+      node.op = Op::kRefused;
+      node.attrs = attributes_of(*refusal);
+    }
+  });
+}
+
+}  // namespace tensorferry

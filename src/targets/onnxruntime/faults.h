@@ -1,0 +1,34 @@
+// Each file in this folder ends in its table. tests/python/test_engine_faults.py has a test for each row, by its name.
+#pragma once
+
+#include "targets/corners.h"
+#include "targets/legalise.h"
+
+namespace tensorferry::onnxruntime {
+
+inline constexpr Evidence kShown = {Evidence::kTest, "up to 1.32"};
+
+void add_kernel_types(Target& target);
+
+Faults arithmetic_faults();
+Faults empty_tensor_faults();
+Faults extremum_faults();
+Faults integer_reduction_faults();
+Faults missing_kernel_faults();
+Faults movement_faults();
+Faults near_zero_faults();
+Faults optimiser_faults();
+Faults quantization_faults();
+Faults random_number_faults();
+Faults scatter_faults();
+Faults window_faults();
+
+/// There is no kernel for the version of an operator that an opset brought.
+class TooNew : public Refusal {
+ public:
+  TooNew(Op op, int opset)
+      : Refusal(fmt::format("ONNX Runtime runs {} only up to opset {}", op.name(), opset - 1),
+                fmt::format("pass --opset {}", opset - 1), opset - 1) {}
+};
+
+}  // namespace tensorferry::onnxruntime

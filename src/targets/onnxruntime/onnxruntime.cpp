@@ -1,0 +1,46 @@
+#include "targets/onnxruntime/onnxruntime.h"
+
+#include "targets/onnxruntime/exact_quantization.h"
+#include "targets/onnxruntime/faults.h"
+#include "targets/spellings.h"
+
+namespace tensorferry::onnxruntime {
+namespace {
+
+Faults kernel_faults() {
+  Faults faults;
+  for (const auto family : {arithmetic_faults, extremum_faults, integer_reduction_faults, movement_faults,
+                            near_zero_faults, window_faults}) {
+    faults = concatenated(faults, family());
+  }
+  return faults;
+}
+
+}  // namespace
+
+Target target() {
+  Target t{.name = "onnxruntime", .title = "ONNX Runtime", .evidence = kShown};
+  // It lacks these, or a kernel that their bodies need, or their epsilon.
+  t.lacking = {Op::kBernoulli, Op::kImageDecoder, Op::kMeanVarianceNormalization, Op::kSwiGLU};
+  t.lacking_domains = {"ai.onnx.preview"};
+  add_kernel_types(t);
+  for (const auto family : {missing_kernel_faults, optimiser_faults, quantization_faults, random_number_faults,
+                            empty_tensor_faults, kernel_faults, scatter_faults}) {
+    t.add_faults(family());
+  }
+  t.has_fused_attention = true;
+  t.spellings = usual_spellings();
+  t.quantization = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
+  return t;
+}
+
+void presume_like_kernels(Target& other) {
+  add_kernel_types(other);
+  other.may_have_more_kernels = true;
+  for (Fault& fault : kernel_faults()) {
+    fault.evidence = {Evidence::kPresumed, other.evidence.releases};
+    other.faults.push_back(std::move(fault));
+  }
+}
+
+}  // namespace tensorferry::onnxruntime

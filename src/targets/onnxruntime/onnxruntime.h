@@ -1,0 +1,13 @@
+#pragma once
+
+#include "targets/target.h"
+
+namespace tensorferry::onnxruntime {
+
+Target target();
+
+/// For an engine whose kernels have not been tried: keeps to the element types that ONNX Runtime has, and guards the
+/// corners that kernels commonly miss. Faults of ONNX Runtime's optimiser, threads and registry are left out.
+void presume_like_kernels(Target& other);
+
+}  // namespace tensorferry::onnxruntime
