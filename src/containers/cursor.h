@@ -3,7 +3,7 @@
 #include "support/bytes.h"
 #include "support/error.h"
 
-namespace tensorferry::keras {
+namespace tensorferry {
 
 /// Reads little-endian fields one after another, and fails at the end of the bytes.
 class Cursor {
@@ -28,9 +28,18 @@ class Cursor {
     if (size > 0) std::memcpy(&value, field.data(), size);
     return value;
   }
+  uint64_t u8() { return number(sizeof(uint8_t)); }
+  uint64_t u16() { return number(sizeof(uint16_t)); }
+  uint64_t u32() { return number(sizeof(uint32_t)); }
+  uint64_t u64() { return number(sizeof(uint64_t)); }
   Cursor& expect(std::string_view signature) {
     if (take(signature.size()).view() != signature) fail("it is corrupt: a block lacks its signature");
     return *this;
+  }
+  /// A block of a fixed size, which counts its signature.
+  Bytes record(std::string_view signature, uint64_t size) {
+    Cursor(*this).expect(signature);
+    return take(size);
   }
 
  private:
@@ -38,4 +47,4 @@ class Cursor {
   uint64_t position_ = 0;
 };
 
-}  // namespace tensorferry::keras
+}  // namespace tensorferry

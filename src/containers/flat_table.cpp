@@ -23,7 +23,7 @@ flexbuffers::Reference flex_root(const Bytes& buffer) {
   std::vector<uint8_t> seen;
   if (buffer.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
       !flexbuffers::VerifyBuffer(start_of(buffer), buffer.size(), &seen)) {
-    refuse("its options are not a valid FlexBuffer");
+    refuse("its FlexBuffer is not valid");
   }
   return flexbuffers::GetRoot(start_of(buffer), buffer.size());
 }
@@ -116,9 +116,9 @@ Attributes flex_map_entries(const Bytes& buffer) {
   return attrs;
 }
 
-Bytes flex_vector_string(const Bytes& buffer, size_t index) {
+std::optional<Bytes> flex_vector_string(const Bytes& buffer, size_t index) {
   const flexbuffers::Reference item = flex_root(buffer).AsVector()[index];
-  if (!item.IsString()) refuse("its options lack the TensorFlow node");
+  if (!item.IsString()) return std::nullopt;
   return buffer.slice({item.AsString().c_str(), item.AsString().size()});
 }
 

@@ -6,8 +6,8 @@
 
 namespace tensorferry {
 
-/// A FlatBuffers table whose fields are named by their slot. Each is verified as it is read, so the weights are never
-/// touched. An absent table has every field absent.
+/// A FlatBuffers table whose fields are named by their slot. Each is verified as it is read, so large vectors are
+/// never touched. An absent table has every field absent.
 class FlatTable {
  public:
   FlatTable() = default;
@@ -22,6 +22,8 @@ class FlatTable {
   }
   bool flag(int slot) const { return scalar<uint8_t>(slot) != 0; }
   FlatTable table(int slot) const;
+  /// A union takes two slots: its type, and then its value.
+  FlatTable union_value(int type_slot) const { return table(type_slot + 1); }
   /// The first field that is present, from `slot` on.
   std::optional<int> first_field_from(int slot) const;
 
@@ -49,7 +51,7 @@ class FlatTable {
 
 /// The numbers, booleans and strings of a FlexBuffers map. Any other entry is an empty list.
 Attributes flex_map_entries(const Bytes& buffer);
-/// A string in a FlexBuffers vector.
-Bytes flex_vector_string(const Bytes& buffer, size_t index);
+/// Unset unless that item of the FlexBuffers vector is a string.
+std::optional<Bytes> flex_vector_string(const Bytes& buffer, size_t index);
 
 }  // namespace tensorferry

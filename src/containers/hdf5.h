@@ -1,4 +1,4 @@
-// The part of HDF5 that h5py writes for Keras. Nothing outside the file is ever read.
+// The part of HDF5 that h5py writes. Nothing outside the file is ever read.
 #pragma once
 
 #include <map>
@@ -6,7 +6,7 @@
 #include "containers/hdf5_structures.h"
 #include "ir/tensor.h"
 
-namespace tensorferry::keras::hdf5 {
+namespace tensorferry::hdf5 {
 
 bool has_signature(const Bytes& file);
 
@@ -24,8 +24,10 @@ class Object {
   std::optional<Strings> strings(std::string_view name) const;
   /// Empty if there is no such attribute.
   std::string text(std::string_view name) const;
-  /// A view of the file, unless it is stored in chunks.
-  Tensor dataset() const;
+  /// Whether it is a dataset whose elements have no type that HDF5 knows.
+  bool is_opaque() const;
+  /// A view of the file, unless it is stored in chunks. `opaque_as` is the type that opaque elements have, if known.
+  Tensor dataset(std::optional<DType> opaque_as = std::nullopt) const;
 
  private:
   Object(std::shared_ptr<Storage> file, uint64_t address);
@@ -43,4 +45,4 @@ class Object {
 Bytes read_chunks(Storage& file, Cursor layout, uint64_t version, const Bytes* filters, const Ints& dims,
                   int64_t element_size);
 
-}  // namespace tensorferry::keras::hdf5
+}  // namespace tensorferry::hdf5

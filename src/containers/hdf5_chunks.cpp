@@ -3,26 +3,23 @@
 #include "containers/zip.h"
 #include "ir/axes.h"
 
-namespace tensorferry::keras::hdf5 {
+namespace tensorferry::hdf5 {
 namespace {
-
-enum Filter : uint8_t { kDeflate = 1, kShuffle = 2, kChecksum = 3 };
-enum Index : uint8_t { kSingle = 1, kFixedArray = 3 };
 
 struct Chunk {
   uint64_t address, size, skipped_filters;
 };
 
 std::vector<uint64_t> read_filters(Cursor message) {
-  const bool is_old = message.number(1) == 1;
-  std::vector<uint64_t> filters(message.number(1));
-  message.skip(is_old ? 6 : 0);
-  for (uint64_t& filter : filters) {
-    filter = message.number(2);
-    if (filter < kDeflate || filter > kChecksum) fail("it is compressed with HDF5 filter {}, and not gzip", filter);
-    const uint64_t name_size = is_old ? message.number(2) : 0;
-    const uint64_t values = message.skip(2).number(2);
-    message.skip(name_size + 4 * (values + (is_old ? values % 2 : 0)));
+  const bool is_old = message.u8() == 1;
+  std::vector<uint64_t> filters(message.u8());
+  if (is_old) message.skip(filter::kOldPadding);
+  for (uint64_t& id : filters) {
+    id = message.u16();
+    if (id < filter::kDeflate || id > filter::kChecksum) fail("it is compressed with HDF5 filter {}, and not gzip", id);
+    const uint64_t name_size = is_old ? message.u16() : 0;
+    const uint64_t values = message.skip(filter::kFlagsSize).u16();
+    message.skip(name_size + filter::kValueSize * (values + (is_old ? values % 2 : 0)));
   }
   return filters;
 }
@@ -35,8 +32,6 @@ std::string unshuffled(const std::string& data, size_t width) {
   }
   return result;
 }
-
-constexpr size_t kChecksumSize = 4;
 
 // Two running sums of big-endian 16-bit words, whose carries wrap around.
 uint32_t fletcher32(std::string_view data) {
@@ -56,7 +51,7 @@ void remove_checksum(std::string& data) {
   uint32_t stored = 0;
   std::memcpy(&stored, &data[data.size() - kChecksumSize], kChecksumSize);
   data.resize(data.size() - kChecksumSize);
-  if (stored != fletcher32(data)) fail("it is corrupt: a weight does not have its fletcher32 checksum");
+  if (stored != fletcher32(data)) fail("it is corrupt: a chunk does not have its fletcher32 checksum");
 }
 
 // The bytes of an element count as one more axis, of the dataset and of a chunk.
@@ -68,8 +63,9 @@ class ChunkReader {
         dims_(std::move(dims)) {}
 
   Bytes read(Cursor layout, uint64_t version) {
-    const std::map<int64_t, Chunk> chunks = version == 3 ? read_tree(layout) : read_index(layout);
-    if (std::ssize(chunks) != element_count(grid_)) fail("a weight in it was only partly written");
+    const std::map<int64_t, Chunk> chunks =
+        version == data_layout::kVersionWithTree ? read_tree(layout) : read_index(layout);
+    if (std::ssize(chunks) != element_count(grid_)) fail("a dataset in it was only partly written");
     std::string result(element_count(dims_), '\0');
     for (const auto& [position, chunk] : chunks) place(decode(chunk), position, result);
     return Bytes(std::move(result));
@@ -89,48 +85,55 @@ class ChunkReader {
   }
 
   std::map<int64_t, Chunk> read_tree(Cursor layout) {
-    const uint64_t rank = layout.number(1);
-    const uint64_t tree = layout.number(8);
-    read_chunk_shape(layout, rank, 4);
+    const uint64_t rank = layout.u8();
+    const uint64_t root = layout.u64();
+    read_chunk_shape(layout, rank, sizeof(uint32_t));
     std::map<int64_t, Chunk> chunks;
-    if (tree == kNoAddress) return chunks;
-    for (const auto& [key, address] : tree_leaves(file_, tree, 8 + 8 * rank)) {
+    if (root == kNoAddress) return chunks;
+    for (const auto& [key, address] : tree_leaves(file_, root, old_tree::kChunkStarts + sizeof(int64_t) * rank)) {
       int64_t position = 0;
       for (size_t axis = 0; axis < rank; ++axis) {
-        const auto start = key.load<int64_t>(8 + 8 * axis);
+        const auto start = key.load<int64_t>(old_tree::kChunkStarts + sizeof(int64_t) * axis);
         if (start < 0 || start >= dims_[axis]) fail("it is corrupt: a chunk lies outside its dataset");
         position = position * grid_[axis] + start / shape_[axis];
       }
-      chunks[position] = {address, key.load<uint32_t>(0), key.load<uint32_t>(4)};
+      chunks[position] = {address, key.load<uint32_t>(old_tree::kChunkSize), key.load<uint32_t>(old_tree::kChunkMask)};
     }
     return chunks;
   }
 
   std::map<int64_t, Chunk> read_index(Cursor layout) {
-    const uint64_t flags = layout.number(1);
-    const uint64_t rank = layout.number(1);
-    read_chunk_shape(layout, rank, layout.number(1));
-    const uint64_t index = layout.number(1);
-    if (index == kFixedArray) return read_fixed_array(file_.at(layout.skip(1).number(8)));
-    if (index != kSingle) fail("it has a resizable dataset in the newest HDF5 layout, which is not supported");
-    const bool is_filtered = (flags & 2) != 0;
-    const uint64_t size = is_filtered ? layout.number(8) : chunk_size_;
-    const uint64_t skipped = layout.number(is_filtered ? 4 : 0);
-    return {{0, {layout.number(8), size, skipped}}};
+    const uint64_t flags = layout.u8();
+    const uint64_t rank = layout.u8();
+    read_chunk_shape(layout, rank, layout.u8());
+    const uint64_t index = layout.u8();
+    if (index == data_layout::kFixedArray)
+      return read_fixed_array(file_.at(layout.skip(data_layout::kPageBitsSize).u64()));
+    if (index != data_layout::kSingleChunk)
+      fail("it has a resizable dataset in the newest HDF5 layout, which is not supported");
+    const bool is_filtered = (flags & data_layout::kSingleChunkIsFiltered) != 0;
+    const uint64_t size = is_filtered ? layout.u64() : chunk_size_;
+    const uint64_t skipped = is_filtered ? layout.u32() : 0;
+    return {{0, {layout.u64(), size, skipped}}};
   }
 
-  std::map<int64_t, Chunk> read_fixed_array(Cursor header) {
-    const uint64_t entry_size = header.expect("FAHD").skip(2).number(1);
-    const int64_t page = int64_t{1} << std::min<uint64_t>(header.number(1), 32);
+  std::map<int64_t, Chunk> read_fixed_array(Cursor start) {
+    const Bytes fields = start.record(fixed_array::kSignature, fixed_array::kSize);
+    const uint64_t entry_size = fields.load<uint8_t>(fixed_array::kEntrySize);
+    const bool is_filtered = entry_size > kAddressSize;
+    const int64_t page = int64_t{1} << std::min<uint64_t>(fields.load<uint8_t>(fixed_array::kPageBits), 32);
     const int64_t count = element_count(grid_);
-    Cursor entries = file_.at(header.skip(8).number(8));
-    entries.expect("FADB").skip(10 + (count > page ? ((count + page - 1) / page + 7) / 8 : 0));
+    const int64_t pages = count > page ? (count + page - 1) / page : 0;
+    Cursor entries = file_.at(fields.load<uint64_t>(fixed_array::kData));
+    entries.record(fixed_array::kDataSignature, fixed_array::kDataHeaderSize);
+    // A bit for each page says whether it was written.
+    entries.skip((pages + 7) / 8);
     std::map<int64_t, Chunk> chunks;
     for (int64_t i = 0; i < count; ++i) {
-      if (count > page && i % page == 0) entries.skip(4);
-      const uint64_t address = entries.number(8);
-      const uint64_t size = entry_size > 8 ? entries.number(entry_size - 12) : chunk_size_;
-      const uint64_t skipped = entries.number(entry_size > 8 ? 4 : 0);
+      if (pages > 0 && i % page == 0) entries.skip(kChecksumSize);
+      const uint64_t address = entries.u64();
+      const uint64_t size = is_filtered ? entries.number(entry_size - kAddressSize - filter::kMaskSize) : chunk_size_;
+      const uint64_t skipped = is_filtered ? entries.u32() : 0;
       if (address != kNoAddress) chunks[i] = {address, size, skipped};
     }
     return chunks;
@@ -140,12 +143,12 @@ class ChunkReader {
     file_.charge(chunk.size);
     std::string data(file_.at(chunk.address).take(chunk.size).view());
     for (size_t i = filters_.size(); i-- > 0;) {
-      if (i < 32 && (chunk.skipped_filters >> i & 1) != 0) continue;
-      const bool has_inner_checksum = contains(sublist(filters_, 0, static_cast<int64_t>(i)), kChecksum);
-      if (filters_[i] == kChecksum) remove_checksum(data);
-      if (filters_[i] == kDeflate)
+      if (i < 8 * filter::kMaskSize && (chunk.skipped_filters >> i & 1) != 0) continue;
+      const bool has_inner_checksum = contains(sublist(filters_, 0, static_cast<int64_t>(i)), filter::kChecksum);
+      if (filters_[i] == filter::kChecksum) remove_checksum(data);
+      if (filters_[i] == filter::kDeflate)
         data = inflated(data, chunk_size_ + (has_inner_checksum ? kChecksumSize : 0), Framing::kZlib);
-      if (filters_[i] == kShuffle) data = unshuffled(data, dims_.back());
+      if (filters_[i] == filter::kShuffle) data = unshuffled(data, dims_.back());
     }
     if (data.size() != chunk_size_) fail("it is corrupt: a chunk has the wrong size");
     return data;
@@ -183,4 +186,4 @@ Bytes read_chunks(Storage& file, Cursor layout, uint64_t version, const Bytes* f
   return ChunkReader(file, filters, concatenated(dims, {element_size})).read(std::move(layout), version);
 }
 
-}  // namespace tensorferry::keras::hdf5
+}  // namespace tensorferry::hdf5

@@ -4,11 +4,10 @@
 #include <vector>
 
 #include "containers/cursor.h"
+#include "containers/hdf5_layout.h"
 #include "containers/zip.h"
 
-namespace tensorferry::keras::hdf5 {
-
-inline constexpr uint64_t kNoAddress = UINT64_MAX;
+namespace tensorferry::hdf5 {
 
 /// The file, with a bound on the work that it can cause: its blocks may point at one another in any way.
 class Storage {
@@ -40,4 +39,4 @@ std::vector<Bytes> dense_objects(Storage& file, uint64_t heap, uint64_t tree, ui
 
 Bytes global_heap_object(Storage& file, uint64_t collection, uint64_t index);
 
-}  // namespace tensorferry::keras::hdf5
+}  // namespace tensorferry::hdf5

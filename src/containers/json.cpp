@@ -2,56 +2,62 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "support/error.h"
 
-namespace tensorferry::keras {
+namespace tensorferry {
 namespace {
 
-// Deep enough for limits::kNesting models, and shallow enough to recurse on.
+// Five levels for each of limits::kNesting, and shallow enough to recurse on.
 constexpr size_t kDepth = 500;
 // Each takes a hundred bytes of memory, and only two of the text.
 constexpr int64_t kValues = 4'000'000;
 
-// The parser keeps to the standard, so Python's three words pass through it as numbers that no model holds.
-struct Word {
-  std::string_view text, stand_in;
-  double number, meaning;
+// The parser keeps to the standard, so Python's words for numbers pass through it as nulls, and are noted beside it.
+struct StandardText {
+  std::string text;
+  /// By the position of their null among all nulls.
+  std::unordered_map<size_t, double> numbers;
 };
-constexpr Word kWords[] = {{"NaN", "1.2345678e308", 1.2345678e308, NAN},
-                           {"Infinity", "1.2345679e308", 1.2345679e308, INFINITY}};
 
-std::string without_words(std::string_view text) {
-  std::string result;
+StandardText in_standard_form(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kWords[] = {
+      {"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+  StandardText result;
+  size_t nulls = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
-    const Word& word = kWords[text[i] == 'N' ? 0 : 1];
-    if (!in_string && text[i] == word.text[0] && text.substr(i).starts_with(word.text)) {
-      result += word.stand_in;
-      i += word.text.size() - 1;
+    const auto starts_here = [&](const auto& word) { return text.substr(i).starts_with(word.first); };
+    const auto* word = in_string ? std::end(kWords) : std::find_if(std::begin(kWords), std::end(kWords), starts_here);
+    if (word != std::end(kWords)) {
+      result.numbers[nulls++] = word->second;
+      result.text += "null";
+      i += word->first.size() - 1;
       continue;
     }
-    result += text[i];
+    if (!in_string && text.substr(i).starts_with("null")) ++nulls;
+    result.text += text[i];
     if (text[i] == '"') in_string = !in_string;
-    if (text[i] == '\\' && i + 1 < text.size()) result += text[++i];
+    if (text[i] == '\\' && i + 1 < text.size()) result.text += text[++i];
   }
   return result;
 }
 
 class TreeBuilder {
  public:
+  explicit TreeBuilder(const StandardText& source) : source_(source) {}
+
   Json root;
 
-  bool null() { return add({}); }
+  bool null() {
+    const auto number = source_.numbers.find(nulls_++);
+    return number == source_.numbers.end() ? add({}) : add(number->second);
+  }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return value > INT64_MAX ? add(static_cast<double>(value)) : add(value); }
-  bool number_float(double value, const std::string&) {
-    for (const Word& word : kWords) {
-      if (std::abs(value) == word.number) return add(std::copysign(word.meaning, value));
-    }
-    return add(value);
-  }
+  bool number_float(double value, const std::string&) { return add(value); }
   bool string(std::string& value) { return add(std::move(value)); }
   static bool binary(nlohmann::json::binary_t&) { return false; }
   bool start_object(size_t) { return open(Json::object()); }
@@ -78,7 +84,7 @@ class TreeBuilder {
     return true;
   }
   bool open(Json container) {
-    if (open_.size() == kDepth) fail("its JSON is nested more than {} deep", kDepth);
+    if (open_.size() == kDepth) throw LimitExceeded(fmt::format("its JSON is nested more than {} deep", kDepth));
     open_.push_back(std::move(container));
     return true;
   }
@@ -88,6 +94,8 @@ class TreeBuilder {
     return add(std::move(done));
   }
 
+  const StandardText& source_;
+  size_t nulls_ = 0;
   Json::Items open_;
 };
 
@@ -120,9 +128,10 @@ Json Json::object() {
 Json Json::parse(std::string_view text) {
   // Each value but the first follows one of these.
   if (std::count_if(text.begin(), text.end(), [](char c) { return c == ',' || c == '[' || c == '{'; }) >= kValues)
-    fail("its JSON has more than {} values", kValues);
-  TreeBuilder builder;
-  nlohmann::json::sax_parse(without_words(text), &builder);
+    throw LimitExceeded(fmt::format("its JSON has more than {} values", kValues));
+  const StandardText standard = in_standard_form(text);
+  TreeBuilder builder(standard);
+  nlohmann::json::sax_parse(standard.text, &builder);
   return std::move(builder.root);
 }
 
@@ -143,7 +152,7 @@ std::string Json::dump() const {
 }
 
 void Json::fail_for_kind(std::string_view wanted) const {
-  fail("its description has {} where {} belongs", printable(dump().substr(0, 60)), wanted);
+  fail("its JSON has {} where {} belongs", printable(dump().substr(0, 60)), wanted);
 }
 
 int64_t Json::integer() const {
@@ -180,7 +189,7 @@ bool Json::has(std::string_view key) const { return std::find(keys_.begin(), key
 
 const Json& Json::need(std::string_view key) const {
   const Json& member = (*this)[key];
-  if (member.is_null()) fail("its description lacks {}", quote(key));
+  if (member.is_null()) fail("its JSON lacks {}", quote(key));
   return member;
 }
 
@@ -196,4 +205,4 @@ void Json::append(std::string key, Json value) {
   items_.push_back(std::move(value));
 }
 
-}  // namespace tensorferry::keras
+}  // namespace tensorferry

@@ -7,7 +7,7 @@
 #include "ir/dim.h"
 #include "support/text.h"
 
-namespace tensorferry::keras {
+namespace tensorferry {
 
 /// A getter fails if the value is of another kind. A missing member or item reads as null.
 class Json {
@@ -73,4 +73,4 @@ class Json {
   Strings keys_;
 };
 
-}  // namespace tensorferry::keras
+}  // namespace tensorferry

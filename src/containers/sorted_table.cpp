@@ -5,12 +5,14 @@
 
 #include <bit>
 
+#include "containers/wire.h"
 #include "support/error.h"
 #include "support/fuzzing.h"
 
-namespace tensorferry::tf {
+namespace tensorferry {
 namespace {
 
+constexpr char kUncompressedBlock = 0;
 constexpr uint64_t kMagic = 0xdb4775248b80fb57;
 constexpr size_t kFooterSize = 48;
 constexpr size_t kLongestKey = 1 << 16;
@@ -23,7 +25,7 @@ Bytes read_block(const Bytes& file, const Bytes& handle, uint64_t at) {
   if (Checksum().add(with_type.view()).masked() != file.load<uint32_t>(offset + with_type.size()) && !kFuzzing) {
     fail("it is corrupt: the checksum of its block at offset {} is wrong", offset);
   }
-  if (with_type.view().back() == 0) return block;
+  if (with_type.view().back() == kUncompressedBlock) return block;
   std::string plain;
   if (!snappy::IsValidCompressedBuffer(block.data(), block.size()) ||
       !snappy::Uncompress(block.data(), block.size(), &plain)) {
@@ -60,16 +62,18 @@ Checksum& Checksum::add(std::string_view bytes) {
   return *this;
 }
 
-uint32_t Checksum::masked() const { return std::rotr(~state_, 15) + 0xa282ead8; }
+uint32_t Checksum::masked() const {
+  constexpr int kRotation = 15;
+  constexpr uint32_t kMaskDelta = 0xa282ead8;
+  return std::rotr(~state_, kRotation) + kMaskDelta;
+}
 
 uint64_t take_varint(const Bytes& bytes, uint64_t& offset) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = bytes.load<uint8_t>(offset++);
-    value |= static_cast<uint64_t>(byte & 0x7f) << shift;
-    if (byte < 0x80) return value;
-  }
-  fail("it is corrupt: a number does not end");
+  const Bytes rest = bytes.slice(offset, bytes.size() - std::min<uint64_t>(offset, bytes.size()));
+  const char* at = rest.data();
+  const uint64_t value = next_varint(at, at + rest.size());
+  offset += at - rest.data();
+  return value;
 }
 
 bool is_sorted_table(const Bytes& file) {
@@ -77,8 +81,8 @@ bool is_sorted_table(const Bytes& file) {
 }
 
 std::map<std::string, Bytes> read_sorted_table(const Bytes& file) {
-  if (!is_sorted_table(file)) fail("it is truncated, or is not the index of a checkpoint");
-  // The footer starts with the handle of a block that checkpoints leave empty.
+  if (!is_sorted_table(file)) fail("it is truncated, or is not a sorted table");
+  // The footer starts with the handle of a block of filters, which a full read does not need.
   uint64_t at = file.size() - kFooterSize;
   take_varint(file, at);
   take_varint(file, at);
@@ -91,4 +95,4 @@ std::map<std::string, Bytes> read_sorted_table(const Bytes& file) {
   return entries;
 }
 
-}  // namespace tensorferry::tf
+}  // namespace tensorferry

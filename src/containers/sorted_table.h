@@ -1,4 +1,4 @@
-// The LevelDB table that indexes a checkpoint, and the checksum that both use.
+// LevelDB's sorted tables, and their checksum.
 #pragma once
 
 #include <map>
@@ -6,13 +6,13 @@
 
 #include "support/bytes.h"
 
-namespace tensorferry::tf {
+namespace tensorferry {
 
 bool is_sorted_table(const Bytes& file);
 /// All entries. The checksum of each block is verified.
 std::map<std::string, Bytes> read_sorted_table(const Bytes& file);
 
-/// CRC-32C, masked as TensorFlow stores it.
+/// CRC-32C, masked as LevelDB stores it.
 class Checksum {
  public:
   Checksum& add(std::string_view bytes);
@@ -25,4 +25,4 @@ class Checksum {
 /// Reads a varint at `offset`, and moves that past it.
 uint64_t take_varint(const Bytes& bytes, uint64_t& offset);
 
-}  // namespace tensorferry::tf
+}  // namespace tensorferry

@@ -11,6 +11,21 @@
 
 namespace tensorferry {
 
+/// Reads a varint at `at`, and moves that past it.
+inline uint64_t next_varint(const char*& at, const char* end) {
+  try {
+    return protozero::decode_varint(&at, end);
+  } catch (const protozero::exception&) {
+    fail("it is truncated or corrupt: a number does not end");
+  }
+}
+
+/// The byte that starts a field whose number is below 16.
+constexpr char varint_key(uint32_t number) { return static_cast<char>(number << 3); }
+constexpr char delimited_key(uint32_t number) {
+  return static_cast<char>(varint_key(number) | static_cast<char>(protozero::pbf_wire_type::length_delimited));
+}
+
 /// A field of the wrong wire type reads as zero or empty.
 struct WireField {
   uint32_t number = 0;
@@ -26,7 +41,7 @@ struct WireField {
   void append_integers(std::vector<int64_t>& values) const {
     if (!is_delimited) return values.push_back(integer());
     for (const char *at = bytes.data(), *end = at + bytes.size(); at != end;) {
-      values.push_back(static_cast<int64_t>(protozero::decode_varint(&at, end)));
+      values.push_back(static_cast<int64_t>(next_varint(at, end)));
     }
   }
 
@@ -78,9 +93,19 @@ inline std::vector<std::string_view> repeated_field(std::string_view message, ui
   return payloads;
 }
 
+/// A repeated varint, packed or not.
+inline std::vector<int64_t> repeated_integers(std::string_view message, uint32_t number) {
+  std::vector<int64_t> values;
+  for_each_field(message, [&](const WireField& field) {
+    if (field.number == number) field.append_integers(values);
+  });
+  return values;
+}
+
 /// An entry of a map from strings to messages or strings.
 inline std::pair<std::string, std::string_view> map_entry(std::string_view entry) {
-  return {find_field(entry, 1).text(), find_field(entry, 2).bytes};
+  constexpr uint32_t kKey = 1, kValue = 2;
+  return {find_field(entry, kKey).text(), find_field(entry, kValue).bytes};
 }
 
 }  // namespace tensorferry

@@ -8,47 +8,74 @@
 #include "containers/cursor.h"
 #include "support/text.h"
 
-namespace tensorferry::keras {
+namespace tensorferry {
 namespace {
 
 constexpr uint64_t kBlock = uint64_t{4} << 20;
+
+// The records of an archive: their signatures, and the offsets of the fields that we read.
+namespace end_record {
+constexpr std::string_view kSignature = "PK\5\6";
+constexpr uint64_t kCount = 10, kDirectory = 16, kSize = 22, kLongestComment = 0xffff;
+}  // namespace end_record
+namespace zip64_locator {
+constexpr std::string_view kSignature = "PK\6\7";
+constexpr uint64_t kEndRecord = 8, kSize = 20;
+}  // namespace zip64_locator
+namespace zip64_end_record {
+constexpr std::string_view kSignature = "PK\6\6";
+constexpr uint64_t kCount = 32, kDirectory = 48, kSize = 56;
+}  // namespace zip64_end_record
+namespace directory_entry {
+constexpr std::string_view kSignature = "PK\1\2";
+constexpr uint64_t kFlags = 8, kMethod = 10, kChecksum = 16, kStoredSize = 20, kFullSize = 24, kNameSize = 28,
+                   kExtrasSize = 30, kCommentSize = 32, kHeader = 42, kSize = 46;
+}  // namespace directory_entry
+namespace local_header {
+constexpr std::string_view kSignature = "PK\3\4";
+constexpr uint64_t kNameSize = 26, kExtrasSize = 28, kSize = 30;
+}  // namespace local_header
+
+constexpr uint64_t kEncryptedFlag = 1;
+constexpr uint64_t kStoredMethod = 0;
+constexpr uint64_t kZip64Extra = 1;
 constexpr uint64_t kSeeZip64 = 0xffffffff;
 
 // The number of members, and where their directory starts.
 std::pair<uint64_t, uint64_t> find_directory(const Bytes& file) {
-  constexpr size_t kLongestTail = 22 + 0xffff;
-  constexpr size_t kLocatorSize = 20;
-  const size_t tail = file.size() - std::min(file.size(), kLongestTail);
-  const size_t found = file.view().substr(tail).rfind("PK\5\6");
+  const size_t tail = file.size() - std::min<size_t>(file.size(), end_record::kSize + end_record::kLongestComment);
+  const size_t found = file.view().substr(tail).rfind(end_record::kSignature);
   if (found == std::string_view::npos) fail("the zip archive is cut short");
   const size_t end = tail + found;
-  if (end >= kLocatorSize && file.view().substr(end - kLocatorSize).starts_with("PK\6\7")) {
-    Cursor record(file, Cursor(file, end - kLocatorSize + 8).number(8));
-    const uint64_t count = record.expect("PK\6\6").skip(28).number(8);
-    return {count, record.skip(8).number(8)};
+  const size_t locator = end - std::min<size_t>(end, zip64_locator::kSize);
+  if (end >= zip64_locator::kSize && file.view().substr(locator).starts_with(zip64_locator::kSignature)) {
+    const Bytes record = Cursor(file, file.load<uint64_t>(locator + zip64_locator::kEndRecord))
+                             .record(zip64_end_record::kSignature, zip64_end_record::kSize);
+    return {record.load<uint64_t>(zip64_end_record::kCount), record.load<uint64_t>(zip64_end_record::kDirectory)};
   }
-  return {Cursor(file, end + 10).number(2), Cursor(file, end + 16).number(4)};
+  return {Cursor(file, end + end_record::kCount).u16(), Cursor(file, end + end_record::kDirectory).u32()};
 }
 
-void read_zip64_fields(Cursor extras, ZipArchive::Member& member) {
-  while (extras.left() >= 4) {
-    const uint64_t kind = extras.number(2);
-    Cursor fields(extras.take(extras.number(2)));
-    for (uint64_t* field : {&member.size, &member.stored_size, &member.header}) {
-      if (kind == 1 && *field == kSeeZip64) *field = fields.number(8);
+void read_zip64_fields(Cursor extras, ZipArchive::Entry& entry) {
+  while (extras.left() >= 2 * sizeof(uint16_t)) {
+    const uint64_t kind = extras.u16();
+    Cursor fields(extras.take(extras.u16()));
+    for (uint64_t* field : {&entry.size, &entry.stored_size, &entry.header}) {
+      if (kind == kZip64Extra && *field == kSeeZip64) *field = fields.u64();
     }
   }
 }
 
 }  // namespace
 
-// Weights shrink to a few tenths at best, and a run of zeros to a thousandth.
+// Dense numbers shrink to a few tenths at best, and a run of zeros to a thousandth.
 InflationBudget::InflationBudget(uint64_t file_size)
     : limit_(std::clamp(100 * file_size, uint64_t{16} << 20, uint64_t{1} << 30)) {}
 
 void InflationBudget::charge(uint64_t bytes, std::string_view advice) {
   if (bytes > limit_ - spent_)
-    fail("it inflates to more than {}, the limit for a file of its size; {}", human_size(limit_), advice);
+    throw LimitExceeded(
+        fmt::format("it inflates to more than {}, the limit for a file of its size; {}", human_size(limit_), advice));
   spent_ += bytes;
 }
 
@@ -72,36 +99,35 @@ std::string inflated(std::string_view data, uint64_t size, Framing framing) {
   return result;
 }
 
+bool ZipArchive::has_signature(const Bytes& file) { return file.view().starts_with(local_header::kSignature); }
+
 ZipArchive::ZipArchive(Bytes file) : file_(std::move(file)), budget_(file_.size()) {
   const auto [count, start] = find_directory(file_);
-  Cursor entry(file_, start);
+  Cursor directory(file_, start);
   for (uint64_t i = 0; i < count; ++i) {
-    Member member{};
-    member.flags = entry.expect("PK\1\2").skip(4).number(2);
-    member.method = entry.number(2);
-    member.checksum = entry.skip(4).number(4);
-    member.stored_size = entry.number(4);
-    member.size = entry.number(4);
-    const uint64_t name_size = entry.number(2);
-    const uint64_t extras_size = entry.number(2);
-    const uint64_t comment_size = entry.number(2);
-    member.header = entry.skip(8).number(4);
-    std::string name(entry.take(name_size).view());
+    const Bytes fields = directory.record(directory_entry::kSignature, directory_entry::kSize);
+    Entry entry{.flags = fields.load<uint16_t>(directory_entry::kFlags),
+                .method = fields.load<uint16_t>(directory_entry::kMethod),
+                .checksum = fields.load<uint32_t>(directory_entry::kChecksum),
+                .stored_size = fields.load<uint32_t>(directory_entry::kStoredSize),
+                .size = fields.load<uint32_t>(directory_entry::kFullSize),
+                .header = fields.load<uint32_t>(directory_entry::kHeader)};
+    std::string name(directory.take(fields.load<uint16_t>(directory_entry::kNameSize)).view());
     std::replace(name.begin(), name.end(), '\\', '/');
-    read_zip64_fields(Cursor(entry.take(extras_size)), member);
-    entry.skip(comment_size);
-    members_[name] = member;
+    read_zip64_fields(Cursor(directory.take(fields.load<uint16_t>(directory_entry::kExtrasSize))), entry);
+    directory.skip(fields.load<uint16_t>(directory_entry::kCommentSize));
+    entries_[name] = entry;
   }
 }
 
 Bytes ZipArchive::read(const std::string& name) {
-  const Member& member = members_.at(name);
-  if ((member.flags & 1) != 0) fail("its member {} is encrypted", quote(name));
-  Cursor header(file_, member.header);
-  const uint64_t name_size = header.expect("PK\3\4").skip(22).number(2);
-  const uint64_t extras_size = header.number(2);
-  Bytes data = header.skip(name_size + extras_size).take(member.stored_size);
-  if (member.method == 0) return data;
+  const Entry& member = entries_.at(name);
+  if ((member.flags & kEncryptedFlag) != 0) fail("its member {} is encrypted", quote(name));
+  Cursor stored(file_, member.header);
+  const Bytes header = stored.record(local_header::kSignature, local_header::kSize);
+  stored.skip(header.load<uint16_t>(local_header::kNameSize)).skip(header.load<uint16_t>(local_header::kExtrasSize));
+  Bytes data = stored.take(member.stored_size);
+  if (member.method == kStoredMethod) return data;
   if (member.method != Z_DEFLATED) fail("its member {} is neither stored nor deflated; unzip it first", quote(name));
   budget_.charge(member.size, "unzip it, and convert the folder");
   return Bytes(inflated(data.view(), member.size, Framing::kRaw));
@@ -114,7 +140,7 @@ void ZipArchive::check(const std::string& name, const Bytes& content) const {
     sum = crc32_z(sum, reinterpret_cast<const Bytef*>(block.data()), block.size());
     block.evict();
   }
-  if (sum != members_.at(name).checksum) fail("its member {} is corrupt: the checksum differs", quote(name));
+  if (sum != entries_.at(name).checksum) fail("its member {} is corrupt: the checksum differs", quote(name));
 }
 
-}  // namespace tensorferry::keras
+}  // namespace tensorferry

@@ -5,7 +5,7 @@
 
 #include "support/bytes.h"
 
-namespace tensorferry::keras {
+namespace tensorferry {
 
 /// What the compressed parts of one file may inflate to in all. They are held in memory.
 class InflationBudget {
@@ -25,14 +25,14 @@ std::string inflated(std::string_view data, uint64_t size, Framing framing);
 
 class ZipArchive {
  public:
-  static bool has_signature(const Bytes& file) { return file.view().starts_with("PK\3\4"); }
+  static bool has_signature(const Bytes& file);
   explicit ZipArchive(Bytes file);
 
-  struct Member {
+  struct Entry {
     uint64_t flags, method, checksum, stored_size, size, header;
   };
   /// By path, with forward slashes.
-  const std::map<std::string, Member>& members() const { return members_; }
+  const std::map<std::string, Entry>& entries() const { return entries_; }
   /// A stored member is a view of the archive.
   Bytes read(const std::string& name);
   /// Fails unless `content` has the member's checksum.
@@ -41,7 +41,7 @@ class ZipArchive {
  private:
   Bytes file_;
   InflationBudget budget_;
-  std::map<std::string, Member> members_;
+  std::map<std::string, Entry> entries_;
 };
 
-}  // namespace tensorferry::keras
+}  // namespace tensorferry

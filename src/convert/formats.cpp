@@ -1,6 +1,6 @@
 #include "convert/formats.h"
 
-#include <filesystem>
+#include <set>
 
 #include "frontends/keras/lowerings.h"
 #include "frontends/keras/reader.h"
@@ -20,15 +20,13 @@
 namespace tensorferry {
 namespace {
 
-namespace fs = std::filesystem;
-
 struct Format {
   std::string_view name;
-  /// The file that `read` takes, if `path` is a model of this format, a part of one, or the folder of one.
-  /// `content` is that of `path`, or empty if it is no file.
-  std::optional<std::string> (*locate)(const std::string& path, const Bytes& content);
-  Model (*read)(const std::string& file, const Options& options);
-  Strings (*signatures)(const std::string& file, const Options& options) = nullptr;
+  /// The file that `read` takes, if `given` is a model of this format, a part of one, or the folder of one.
+  /// `content` is that of `given`, or empty if it is no file.
+  std::optional<Member> (*locate)(const Member& given, const Bytes& content);
+  Model (*read)(const Member& file, const Options& options);
+  Strings (*signatures)(const Member& file, const Options& options) = nullptr;
 };
 
 // Formats with a magic number come first, and protobuf messages, which have none, last.
@@ -44,34 +42,36 @@ constexpr Format kFormats[] = {
     {"GraphDef", tf::locate_graph_def, tf::read_graph_def},
 };
 
-std::optional<std::pair<const Format*, std::string>> locate(const std::string& path) {
-  const Bytes content = fs::is_directory(path) || !fs::exists(path) ? Bytes() : open_model_file(path);
+std::optional<LocatedModel> locate(const Member& given) {
+  const Bytes content = given.is_folder() || !given.exists() ? Bytes() : given.open();
   for (const Format& format : kFormats) {
-    if (auto file = format.locate(path, content)) return std::pair(&format, std::move(*file));
+    if (auto file = format.locate(given, content)) return LocatedModel{format.name, std::move(*file)};
   }
   return std::nullopt;
 }
 
 // A folder that holds a single model stands for it.
-Strings models_in(const std::string& folder) {
+std::optional<LocatedModel> only_model_in(const Member& folder) {
   constexpr size_t kMostEntries = 100;
-  Strings models;
-  size_t seen = 0;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (++seen > kMostEntries) return {};
-    const auto found = entry.is_regular_file() || entry.is_directory() ? locate(entry.path()) : std::nullopt;
-    if (found && !contains(models, found->second)) models.push_back(found->second);
+  const std::vector<Member> entries = folder.list(kMostEntries + 1);
+  if (entries.size() > kMostEntries) return std::nullopt;
+  std::optional<LocatedModel> model;
+  std::set<std::string> paths;
+  for (const Member& entry : entries) {
+    auto found = entry.is_file() || entry.is_folder() ? locate(entry) : std::nullopt;
+    if (found && paths.insert(found->file.path()).second) model = std::move(found);
   }
-  std::sort(models.begin(), models.end());
-  return models;
+  if (paths.size() > 1)
+    fail("{} holds several models; name one of {}", quote(folder.path()), quote_all({paths.begin(), paths.end()}));
+  return model;
 }
 
-[[noreturn]] void fail_to_recognise(const std::string& path) {
-  if (!fs::exists(path)) fail("{} does not exist", quote(path));
-  if (fs::is_regular_file(path) && fs::file_size(path) == 0) fail("{} is empty", quote(path));
+[[noreturn]] void fail_to_recognise(const Member& given) {
+  if (!given.exists()) fail("{} does not exist", quote(given.path()));
+  if (given.is_file() && given.open().empty()) fail("{} is empty", quote(given.path()));
   Strings names;
   for (const Format& format : kFormats) names.emplace_back(format.name);
-  fail("{} {} a model of a known format ({})", quote(path), fs::is_directory(path) ? "does not hold" : "is not",
+  fail("{} {} a model of a known format ({})", quote(given.path()), given.is_folder() ? "does not hold" : "is not",
        join(names, ", "));
 }
 
@@ -85,32 +85,30 @@ const Format& format_of(const LocatedModel& model) {
 LocatedModel locate_model(const std::string& path) {
   // A folder's other files are looked at too, and are no part of the model.
   SourceFiles probed;
-  auto found = locate(path);
-  if (!found && fs::is_directory(path)) {
-    const Strings models = models_in(path);
-    if (models.size() > 1) fail("{} holds several models; name one of {}", quote(path), quote_all(models));
-    if (!models.empty()) found = locate(models[0]);
-  }
-  if (!found) fail_to_recognise(path);
-  return {found->first->name, found->second};
+  const Member given = Member::at_path(path);
+  auto found = locate(given);
+  if (!found && given.is_folder()) found = only_model_in(given);
+  if (!found) fail_to_recognise(given);
+  return *found;
 }
 
 Strings list_signatures(const LocatedModel& model, const Options& options) {
   const auto list = format_of(model).signatures;
-  return list ? naming_file(model.file, [&] { return list(model.file, options); }) : Strings();
+  return list ? naming_file(model.file.path(), [&] { return list(model.file, options); }) : Strings();
 }
 
 Model read_model(const std::string& path, const Options& options) {
   const LocatedModel located = locate_model(path);
   const Format& format = format_of(located);
-  const std::string& file = located.file;
+  const Member given = Member::at_path(path);
+  const Member& file = located.file;
   // The list of a folder's checkpoints may lead to a model in another.
-  SourceFiles::add_part(fs::is_directory(path) ? fs::path(path) / "checkpoint" : fs::path(path));
+  (given.is_folder() ? given.part("checkpoint") : given).protect();
   // A model that is a folder may have assets that no layer reads.
-  if (fs::is_directory(file)) SourceFiles::add_part(fs::path(file) / "assets");
-  if (format.read == onnx_input::read_model) SourceFiles::allow_replacing(file);
-  if (options.trace) options.trace(fmt::format("reading {} as {}", quote(file), format.name));
-  return naming_file(file, [&] {
+  if (file.is_folder()) file.part("assets").protect();
+  if (format.read == onnx_input::read_model) SourceFiles::allow_replacing(file.path());
+  if (options.trace) options.trace(fmt::format("reading {} as {}", quote(file.path()), format.name));
+  return naming_file(file.path(), [&] {
     Model model = format.read(file, options);
     hlo::expand_call_modules(model);
     return model;

@@ -1,6 +1,7 @@
 // The formats that can be read, and how a path is recognised as one of them.
 #pragma once
 
+#include "containers/source.h"
 #include "ops/lowering.h"
 #include "tensorferry/tensorferry.h"
 
@@ -9,7 +10,7 @@ namespace tensorferry {
 struct LocatedModel {
   std::string_view format;
   /// The file that the format's reader starts from.
-  std::string file;
+  Member file;
 };
 
 /// Fails unless the file or folder at `path` is one model of a known format.

@@ -31,8 +31,9 @@ void count_contents(const Model& source, Inspection& found) {
 
 Inspection inspect_files(const std::string& model, Options options) {
   const LocatedModel located = locate_model(model);
-  Inspection found{
-      .format = std::string(located.format), .file = located.file, .signatures = list_signatures(located, options)};
+  Inspection found{.format = std::string(located.format),
+                   .file = located.file.path(),
+                   .signatures = list_signatures(located, options)};
   if (!options.signature && !options.concrete_function && !found.signatures.empty()) {
     options.signature = contains(found.signatures, "serving_default") ? "serving_default" : found.signatures[0];
   }

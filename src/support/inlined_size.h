@@ -18,7 +18,8 @@ class InlinedSize {
  public:
   void add_nodes(int64_t count) {
     nodes_ += count;
-    if (nodes_ > limits::kNodes) fail("with its calls inlined, it exceeds the limit of {} nodes", limits::kNodes);
+    if (nodes_ > limits::kNodes)
+      throw LimitExceeded(fmt::format("with its calls inlined, it exceeds the limit of {} nodes", limits::kNodes));
   }
 
   template <typename Count>
@@ -58,7 +59,8 @@ class InlinedSize {
   };
 
   void reach(int64_t depth) {
-    if (depth > limits::kNesting) fail("its calls and regions nest deeper than the limit of {}", limits::kNesting);
+    if (depth > limits::kNesting)
+      throw LimitExceeded(fmt::format("its calls and regions nest deeper than the limit of {}", limits::kNesting));
     deepest_ = std::max(deepest_, depth);
   }
 

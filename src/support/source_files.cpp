@@ -28,13 +28,17 @@ void SourceFiles::add_part(const std::filesystem::path& path) {
     if (const auto status = os::status_of(file)) current_source->identities_.insert(status->identity);
   };
   add(path);
-  std::error_code no_folder;
+  std::error_code error;
   constexpr auto kReadable = std::filesystem::directory_options::skip_permission_denied;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(path, kReadable, no_folder)) add(entry);
+  for (std::filesystem::recursive_directory_iterator entry(path, kReadable, error), end; !error && entry != end;
+       entry.increment(error)) {
+    add(*entry);
+  }
 }
 
 void SourceFiles::allow_replacing(const std::filesystem::path& model) {
-  if (current_source) current_source->replaceable_ = std::filesystem::weakly_canonical(model);
+  std::error_code unresolved;
+  if (current_source) current_source->replaceable_ = std::filesystem::weakly_canonical(model, unresolved);
 }
 
 bool SourceFiles::may_be_replaced_by(const std::filesystem::path& output) const {

@@ -80,7 +80,7 @@ int64_t count_calls(const Layer& layer) {
   int64_t count = 1;
   for (const Layer& child : layer.children) {
     count += std::max<int64_t>(std::ssize(child.inbound_nodes.items()), 1) * count_calls(child);
-    if (count > limits::kNodes) fail("it has more than {} calls of layers", limits::kNodes);
+    if (count > limits::kNodes) throw LimitExceeded(fmt::format("it has more than {} calls of layers", limits::kNodes));
   }
   return count;
 }

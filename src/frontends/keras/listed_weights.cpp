@@ -282,7 +282,7 @@ void load_legacy_weights(Layer& model, const hdf5::Object& group, Version versio
     for (const std::string& name : owner ? listed_names(*owner, "weight_names") : Strings()) {
       const auto dataset = owner->find(name);
       if (!dataset) fail("it lacks the weight {}, or only links to it", quote(name));
-      weights.push_back({name.substr(0, name.rfind(':')), dataset->dataset()});
+      weights.push_back({name.substr(0, name.rfind(':')), read_weight(*dataset)});
     }
     assign_listed_weights(layer, weights, version);
   }

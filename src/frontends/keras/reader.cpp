@@ -1,55 +1,34 @@
 #include "frontends/keras/reader.h"
 
-#include <filesystem>
-
 #include "containers/zip.h"
 #include "frontends/keras/graph.h"
 #include "frontends/keras/listed_weights.h"
 #include "frontends/keras/weights.h"
-#include "support/files.h"
 
 namespace tensorferry::keras {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "model.weights.h5";
 
-bool is_unzipped_model(const fs::path& folder) {
-  return fs::is_regular_file(folder / kConfig) && fs::is_regular_file(folder / kWeights);
+bool is_unzipped_model(const Member& folder) {
+  return folder.part(kConfig).is_file() && folder.part(kWeights).is_file();
 }
 
-Model read_members(const AssetReader& read) {
-  const auto config = read(kConfig);
-  const auto weights = read(kWeights);
-  if (!config || !weights) fail("it is a zip archive without {}, so not a Keras model", config ? kWeights : kConfig);
-  const auto metadata = read("metadata.json");
-  if (!metadata) fail("it lacks metadata.json, which says what version of Keras wrote it");
-  const Version version = parse_version(Json::parse(metadata->view()).need("keras_version").text());
-  Layer model = parse_model(Json::parse(config->view()), version);
-  load_object_weights(model, hdf5::Object::root(*weights), read);
-  return build_graph(model, version);
-}
-
-Model read_folder(const std::string& folder) {
-  return read_members([&](const std::string& name) -> std::optional<Bytes> {
-    const std::string path = path_inside(folder, name);
-    return fs::is_regular_file(path) ? std::optional(open_model_file(path)) : std::nullopt;
-  });
-}
-
-Model read_archive(const std::string& file, const Bytes& content) {
-  ZipArchive archive(content);
-  Bytes weights;
-  Model model = read_members([&](const std::string& name) -> std::optional<Bytes> {
-    if (!archive.members().contains(name)) return std::nullopt;
-    if (name == kWeights) return weights = archive.read(name);
-    Bytes member = archive.read(name);
-    archive.check(name, member);
-    return member;
-  });
-  model.info.source_checks.emplace_back([=] { naming_file(file, [&] { archive.check(kWeights, weights); }); });
+Model read_members(const Member& folder) {
+  for (const char* name : {kConfig, kWeights}) {
+    if (!folder.part(name).is_file()) fail("it is a zip archive without {}, so not a Keras model", name);
+  }
+  const Member metadata = folder.part("metadata.json");
+  if (!metadata.is_file()) fail("it lacks metadata.json, which says what version of Keras wrote it");
+  const Version version = parse_version(Json::parse(metadata.open().view()).need("keras_version").text());
+  Layer layers = parse_model(Json::parse(folder.part(kConfig).open().view()), version);
+  std::vector<std::function<void()>> checks;
+  const Bytes weights = folder.part(kWeights).open(checks);
+  if (!hdf5::has_signature(weights)) fail("its weights are not an HDF5 file");
+  load_object_weights(layers, hdf5::Object::root(weights), folder);
+  Model model = build_graph(layers, version);
+  model.info.source_checks = std::move(checks);
   return model;
 }
 
@@ -73,17 +52,17 @@ Model read_hdf5(const Bytes& content) {
 
 }  // namespace
 
-std::optional<std::string> locate_model(const std::string& path, const Bytes& content) {
-  if (fs::is_directory(path)) return is_unzipped_model(path) ? std::optional(path) : std::nullopt;
-  const fs::path name = fs::path(path).filename();
-  if ((name == kConfig || name == kWeights) && is_unzipped_model(folder_of(path))) return folder_of(path);
-  return hdf5::has_signature(content) || ZipArchive::has_signature(content) ? std::optional(path) : std::nullopt;
+std::optional<Member> locate_model(const Member& given, const Bytes& content) {
+  if (given.is_folder()) return is_unzipped_model(given) ? std::optional(given) : std::nullopt;
+  const std::string name = given.name();
+  if ((name == kConfig || name == kWeights) && is_unzipped_model(given.folder())) return given.folder();
+  return hdf5::has_signature(content) || ZipArchive::has_signature(content) ? std::optional(given) : std::nullopt;
 }
 
-Model read_model(const std::string& file, const Options&) {
-  if (fs::is_directory(file)) return read_folder(file);
-  const Bytes content = open_model_file(file);
-  return ZipArchive::has_signature(content) ? read_archive(file, content) : read_hdf5(content);
+Model read_model(const Member& file, const Options&) {
+  if (file.is_folder()) return read_members(file);
+  const Bytes content = file.open();
+  return ZipArchive::has_signature(content) ? read_members(file.as_archive()) : read_hdf5(content);
 }
 
 }  // namespace tensorferry::keras

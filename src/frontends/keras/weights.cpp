@@ -48,9 +48,7 @@ Strings vocabulary_lines(std::string_view text) {
 
 class ObjectLoader {
  public:
-  ObjectLoader(const hdf5::Object& root, const AssetReader& read_asset) : read_asset_(read_asset) {
-    index(root, "", 0);
-  }
+  ObjectLoader(const hdf5::Object& root, Member folder) : folder_(std::move(folder)) { index(root, "", 0); }
 
   void load(Layer& layer, const std::string& path) {
     if (layer.is_model()) {
@@ -104,7 +102,7 @@ class ObjectLoader {
 
   std::optional<Tensor> variable(const std::string& path, const std::string& key) const {
     const auto dataset = variables(path) ? variables(path)->find(key) : std::nullopt;
-    return dataset ? std::optional(dataset->dataset()) : std::nullopt;
+    return dataset ? std::optional(read_weight(*dataset)) : std::nullopt;
   }
 
   static std::string numbered(const std::string& class_name, std::map<std::string, int>& counts) {
@@ -202,15 +200,15 @@ class ObjectLoader {
   void load_vocabulary(Layer& layer, const std::string& inner_path, const std::string& path) const {
     for (const std::string& owner : {inner_path, path}) {
       if (const auto idf = variable(owner, "idf_weights")) layer.weights["idf_weights"] = *idf;
-      const auto text = read_asset_("assets" + owner + "/vocabulary.txt");
-      if (!text) continue;
-      const Strings tokens = vocabulary_lines(text->view());
+      const Member file = folder_.inside("assets" + owner + "/vocabulary.txt");
+      if (!file.is_file()) continue;
+      const Strings tokens = vocabulary_lines(file.open().view());
       layer.weights["vocabulary"] = Tensor::from_strings({std::ssize(tokens)}, tokens);
     }
   }
 
   static constexpr size_t kLongestPath = 4096;
-  const AssetReader& read_asset_;
+  Member folder_;
   /// The "vars" group of each object, by the object's path.
   std::map<std::string, hdf5::Object> variables_;
   std::set<uint64_t> visited_;
@@ -220,6 +218,10 @@ class ObjectLoader {
 };
 
 }  // namespace
+
+Tensor read_weight(const hdf5::Object& dataset) {
+  return dataset.is_opaque() && dataset.text("dtype") == "bfloat16" ? dataset.dataset(DType::kBF16) : dataset.dataset();
+}
 
 void note_weight_count(Layer& layer, size_t found, size_t expected) {
   layer.problem = fmt::format("the file has {} weights for it, where Keras's layer has {}", found, expected);
@@ -237,8 +239,8 @@ void share_weights(Layer& model) {
   share_weights(model, first_seen);
 }
 
-void load_object_weights(Layer& model, const hdf5::Object& root, const AssetReader& read_asset) {
-  ObjectLoader(root, read_asset).load(model, "");
+void load_object_weights(Layer& model, const hdf5::Object& root, const Member& folder) {
+  ObjectLoader(root, folder).load(model, "");
   share_weights(model);
 }
 

@@ -1,12 +1,14 @@
 // The weights of a .keras file, and what all files share. A layer whose weights are not found gets a `problem`.
 #pragma once
 
-#include <functional>
-
 #include "containers/hdf5.h"
+#include "containers/source.h"
 #include "frontends/keras/layer.h"
 
 namespace tensorferry::keras {
+
+/// Keras stores bfloat16 as opaque elements, and names the type in an attribute.
+Tensor read_weight(const hdf5::Object& dataset);
 
 void note_weight_count(Layer& layer, size_t found, size_t expected);
 
@@ -18,7 +20,6 @@ bool take_initial_slope(Layer& activation);
 void share_weights(Layer& model);
 
 /// From the weights and assets of a .keras file, which mirror the attributes of the Python objects.
-using AssetReader = std::function<std::optional<Bytes>(const std::string& path)>;
-void load_object_weights(Layer& model, const hdf5::Object& root, const AssetReader& read_asset);
+void load_object_weights(Layer& model, const hdf5::Object& root, const Member& folder);
 
 }  // namespace tensorferry::keras

@@ -1,6 +1,7 @@
 #include "frontends/onnx/graph_reader.h"
 
 #include "containers/wire.h"
+#include "frontends/onnx/fields.h"
 #include "ops/kept_nodes.h"
 #include "ops/schema.h"
 #include "support/limits.h"
@@ -9,55 +10,25 @@
 namespace tensorferry::onnx_input {
 namespace {
 
-namespace graph_field {
-enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13, kSparseInitializer = 15 };
-}
-namespace function_field {
-enum : uint8_t {
-  kName = 1,
-  kInput = 4,
-  kOutput = 5,
-  kNode = 7,
-  kOpsets = 9,
-  kDomain = 10,
-  kDefault = 11,
-  kValueInfo = 12,
-  kOverload = 13,
-};
-}
-namespace node_field {
-enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
-}
-
-// The number of the field that holds an attribute of each kind.
-enum Holder : uint8_t {
-  kFloat = 2,
-  kInt = 3,
-  kString = 4,
-  kTensor = 5,
-  kGraph = 6,
-  kFloats = 7,
-  kInts = 8,
-  kStrings = 9,
-  kTensors = 10,
-  kGraphs = 11,
-  kType = 14,
-  kTypes = 15,
-  kSparse = 22,
-  kSparses = 23,
-};
-
-Holder holder_of(std::string_view attribute) {
-  constexpr uint32_t kKindField = 20;
-  constexpr Holder kByKind[] = {kFloat,   kInt,     kString, kTensor, kGraph,   kFloats, kInts,
-                                kStrings, kTensors, kGraphs, kSparse, kSparses, kType,   kTypes};
-  const int64_t kind = find_field(attribute, kKindField).integer();
+// The number of the field that holds an attribute's value.
+uint32_t holder_of(std::string_view attribute) {
+  constexpr uint32_t kByKind[] = {fields::attribute::kFloat,  fields::attribute::kInt,     fields::attribute::kString,
+                                  fields::attribute::kTensor, fields::attribute::kGraph,   fields::attribute::kFloats,
+                                  fields::attribute::kInts,   fields::attribute::kStrings, fields::attribute::kTensors,
+                                  fields::attribute::kGraphs, fields::attribute::kSparse,  fields::attribute::kSparses,
+                                  fields::attribute::kType,   fields::attribute::kTypes};
+  const int64_t kind = find_field(attribute, fields::attribute::kKind).integer();
   if (kind < 1 || kind > std::ssize(kByKind)) fail("an attribute is of the unknown kind {}", kind);
   return kByKind[kind - 1];
 }
 
-std::string_view name_in(std::string_view message) { return find_field(message, 1).bytes; }
-Type type_in(std::string_view value_info) { return read_type(find_field(value_info, 2).bytes); }
+std::string_view name_of_attribute(std::string_view attribute) {
+  return find_field(attribute, fields::attribute::kName).bytes;
+}
+std::string_view name_in(std::string_view value_info) {
+  return find_field(value_info, fields::value_info::kName).bytes;
+}
+Type type_in(std::string_view value_info) { return read_type(find_field(value_info, fields::value_info::kType).bytes); }
 std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
 // An error that names its node already.
@@ -151,28 +122,28 @@ struct GraphReader::Scope {
   }
 
   int deeper() const {
-    if (depth >= limits::kNesting) fail("graphs and calls nest deeper than the limit of {}", limits::kNesting);
+    if (depth >= limits::kNesting)
+      throw LimitExceeded(fmt::format("graphs and calls nest deeper than the limit of {}", limits::kNesting));
     return depth + 1;
   }
 };
 
 struct GraphReader::NodeMessage {
   NodeMessage(std::string_view message, const Scope& scope)
-      : domain(plain_domain(find_field(message, node_field::kDomain).bytes)),
-        op(find_field(message, node_field::kOpType).bytes),
-        overload(find_field(message, node_field::kOverload).bytes),
-        inputs(repeated_field(message, node_field::kInput)),
-        outputs(repeated_field(message, node_field::kOutput)) {
-    std::string name = find_field(message, node_field::kName).text();
+      : domain(plain_domain(find_field(message, fields::node::kDomain).bytes)),
+        op(find_field(message, fields::node::kOpType).bytes),
+        overload(find_field(message, fields::node::kOverload).bytes),
+        inputs(repeated_field(message, fields::node::kInput)),
+        outputs(repeated_field(message, fields::node::kOutput)) {
+    std::string name = find_field(message, fields::node::kName).text();
     if (name.empty() && !outputs.empty()) name = outputs[0].empty() ? outputs.back() : outputs[0];
     origin = make_origin(scope.call ? scope.call->name + "/" + name : name, std::string(op));
-    for (const std::string_view attribute : repeated_field(message, node_field::kAttribute)) {
-      constexpr uint32_t kReferenceField = 21;
-      const std::string_view reference = find_field(attribute, kReferenceField).bytes;
+    for (const std::string_view attribute : repeated_field(message, fields::node::kAttribute)) {
+      const std::string_view reference = find_field(attribute, fields::attribute::kReference).bytes;
       if (reference.empty()) {
-        attributes[name_in(attribute)] = {attribute, &scope};
+        attributes[name_of_attribute(attribute)] = {attribute, &scope};
       } else if (scope.bindings && scope.bindings->contains(reference)) {
-        attributes[name_in(attribute)] = scope.bindings->at(reference);
+        attributes[name_of_attribute(attribute)] = scope.bindings->at(reference);
       }
     }
   }
@@ -186,7 +157,8 @@ struct GraphReader::NodeMessage {
 Opsets read_opsets(const std::vector<std::string_view>& imports) {
   Opsets opsets;
   for (const std::string_view entry : imports) {
-    opsets[std::string(plain_domain(name_in(entry)))] = find_field(entry, 2).integer();
+    const std::string domain(plain_domain(find_field(entry, fields::opset::kDomain).bytes));
+    opsets[domain] = find_field(entry, fields::opset::kVersion).integer();
   }
   if (const auto own = opsets.find(""); own != opsets.end() && (own->second < 1 || own->second > kIrOpset)) {
     fail("it has opset {}, and only those from 1 to {} are known", own->second, kIrOpset);
@@ -196,16 +168,16 @@ Opsets read_opsets(const std::vector<std::string_view>& imports) {
 
 void GraphReader::add_function(std::string_view message) {
   const auto text = [&](uint32_t number) { return find_field(message, number).bytes; };
-  functions_[{plain_domain(text(function_field::kDomain)), text(function_field::kName),
-              text(function_field::kOverload)}] = message;
+  functions_[{plain_domain(text(fields::function::kDomain)), text(fields::function::kName),
+              text(fields::function::kOverload)}] = message;
 }
 
 void GraphReader::read_main(std::string_view graph, const Main& main) {
   trusts_sizes_ = main.trusts_sizes;
-  if (!functions_.empty()) count_inlined(graph, graph_field::kNode);
+  if (!functions_.empty()) count_inlined(graph, fields::graph::kNode);
   Scope scope{.graph = &model_.main(), .opsets = &main.opsets};
   read_initializers(graph, scope);
-  for (const std::string_view input : repeated_field(graph, graph_field::kInput)) {
+  for (const std::string_view input : repeated_field(graph, fields::graph::kInput)) {
     const std::string_view name = name_in(input);
     if (const auto saved = scope.values.find(name); saved != scope.values.end() && saved->second.constant()) {
       if (main.is_frozen(name)) continue;
@@ -217,8 +189,8 @@ void GraphReader::read_main(std::string_view graph, const Main& main) {
     if (name.empty() || !type.is_defined()) fail("the input {} lacks a name or a type", quote(name));
     scope.define(name, model_.add_input(std::string(name), type));
   }
-  read_nodes(graph, graph_field::kNode, scope);
-  for (const std::string_view output : repeated_field(graph, graph_field::kOutput)) {
+  read_nodes(graph, fields::graph::kNode, scope);
+  for (const std::string_view output : repeated_field(graph, fields::graph::kOutput)) {
     const std::string name(name_in(output));
     const Node& node = model_.main().add_node("onnx.Output", {scope.find(name)}, {}, {trusted_part(type_in(output))},
                                               make_origin(name, "output"));
@@ -239,34 +211,35 @@ void GraphReader::count_inlined(std::string_view message, uint32_t field) {
     const auto text = [&](uint32_t number) { return find_field(node, number).bytes; };
     inlined_.add_nodes(1);
     const auto function = functions_.find(
-        {plain_domain(text(node_field::kDomain)), text(node_field::kOpType), text(node_field::kOverload)});
+        {plain_domain(text(fields::node::kDomain)), text(fields::node::kOpType), text(fields::node::kOverload)});
     if (function != functions_.end()) {
-      inlined_.add_call(function->second.data(), text(node_field::kOpType),
-                        [&] { count_inlined(function->second, function_field::kNode); });
+      inlined_.add_call(function->second.data(), text(fields::node::kOpType),
+                        [&] { count_inlined(function->second, fields::function::kNode); });
     }
-    for (const std::string_view attribute : repeated_field(node, node_field::kAttribute)) {
-      for (const std::string_view graph :
-           concatenated(repeated_field(attribute, kGraph), repeated_field(attribute, kGraphs)))
-        inlined_.add_region([&] { count_inlined(graph, graph_field::kNode); });
+    for (const std::string_view attribute : repeated_field(node, fields::node::kAttribute)) {
+      for (const std::string_view graph : concatenated(repeated_field(attribute, fields::attribute::kGraph),
+                                                       repeated_field(attribute, fields::attribute::kGraphs)))
+        inlined_.add_region([&] { count_inlined(graph, fields::graph::kNode); });
     }
   }
 }
 
 void GraphReader::read_initializers(std::string_view graph, Scope& scope) {
   for_each_field(graph, [&](const WireField& field) {
-    if (field.number != graph_field::kInitializer && field.number != graph_field::kSparseInitializer) return;
+    if (field.number != fields::graph::kInitializer && field.number != fields::graph::kSparseInitializer) return;
     const NamedTensor read =
-        field.number == graph_field::kInitializer ? tensors_.dense(field.bytes) : tensors_.sparse(field.bytes);
+        field.number == fields::graph::kInitializer ? tensors_.dense(field.bytes) : tensors_.sparse(field.bytes);
     scope.define(read.name, model_.constant(read.tensor));
   });
-  scope.declare(repeated_field(graph, graph_field::kValueInfo));
-  scope.declare(repeated_field(graph, graph_field::kOutput));
+  scope.declare(repeated_field(graph, fields::graph::kValueInfo));
+  scope.declare(repeated_field(graph, fields::graph::kOutput));
 }
 
 void GraphReader::read_nodes(std::string_view message, uint32_t field, Scope& scope) {
   for (const std::string_view bytes : repeated_field(message, field)) {
     // A graph that is passed to a function is read for each use, which counting ahead does not see.
-    if (++nodes_read_ > limits::kNodes) fail("it exceeds the limit of {} nodes", limits::kNodes);
+    if (++nodes_read_ > limits::kNodes)
+      throw LimitExceeded(fmt::format("it exceeds the limit of {} nodes", limits::kNodes));
     const NodeMessage node(bytes, scope);
     try {
       read_node(node, scope);
@@ -295,20 +268,20 @@ void GraphReader::read_node(const NodeMessage& node, Scope& scope) {
 
 Values GraphReader::call_function(std::string_view function, const NodeMessage& call, const Values& inputs,
                                   const Scope& caller) {
-  Opsets opsets = read_opsets(repeated_field(function, function_field::kOpsets));
+  Opsets opsets = read_opsets(repeated_field(function, fields::function::kOpsets));
   opsets.insert(caller.opsets->begin(), caller.opsets->end());
   Bindings bindings = call.attributes;
   Scope scope{caller.graph, caller.before, nullptr, &opsets, &bindings, call.origin, caller.deeper()};
-  for (const std::string_view fallback : repeated_field(function, function_field::kDefault)) {
-    bindings.insert({name_in(fallback), {fallback, &scope}});
+  for (const std::string_view fallback : repeated_field(function, fields::function::kDefault)) {
+    bindings.insert({name_of_attribute(fallback), {fallback, &scope}});
   }
-  const auto formals = repeated_field(function, function_field::kInput);
+  const auto formals = repeated_field(function, fields::function::kInput);
   if (inputs.size() > formals.size()) fail("its function takes only {} inputs", formals.size());
   for (size_t i = 0; i < formals.size(); ++i) scope.define(formals[i], i < inputs.size() ? inputs[i] : Value());
-  scope.declare(repeated_field(function, function_field::kValueInfo));
-  read_nodes(function, function_field::kNode, scope);
+  scope.declare(repeated_field(function, fields::function::kValueInfo));
+  read_nodes(function, fields::function::kNode, scope);
   Values results;
-  for (const std::string_view name : repeated_field(function, function_field::kOutput)) {
+  for (const std::string_view name : repeated_field(function, fields::function::kOutput)) {
     results.push_back(scope.values.contains(name) ? scope.values.at(name) : Value());
   }
   return results;
@@ -361,17 +334,19 @@ Attributes GraphReader::read_attributes(const NodeMessage& node, const Scope& sc
   Ints is_listed;
   for (const auto& [name, attribute] : node.attributes) {
     if (name.starts_with("core.")) fail("the name of its attribute {} is reserved", quote(name));
-    const Holder holder = holder_of(attribute.bytes);
+    const uint32_t holder = holder_of(attribute.bytes);
     // Tensors may lie in another file, and graphs read the values around them, so neither can stay as bytes.
-    const bool is_read =
-        contains(std::array{kTensor, kTensors, kGraph, kGraphs}, holder) && find_field(attribute.bytes, holder).number;
+    const bool is_read = contains(std::array{fields::attribute::kTensor, fields::attribute::kTensors,
+                                             fields::attribute::kGraph, fields::attribute::kGraphs},
+                                  holder) &&
+                         find_field(attribute.bytes, holder).number;
     if (!node.domain.empty() && !is_read) {
       attrs.set(fmt::format("{}{}", kept::kVerbatim, name), attribute.bytes);
-    } else if (holder == kGraph || holder == kGraphs) {
+    } else if (holder == fields::attribute::kGraph || holder == fields::attribute::kGraphs) {
       for (const std::string_view graph : repeated_field(attribute.bytes, holder)) {
         regions.push_back(&read_region(attribute, graph, scope));
         region_names.emplace_back(name);
-        is_listed.push_back(holder == kGraphs);
+        is_listed.push_back(holder == fields::attribute::kGraphs);
       }
     } else {
       attrs.set(name, read_attribute(attribute));
@@ -386,14 +361,14 @@ Graph& GraphReader::read_region(const AttributeMessage& attribute, std::string_v
   Graph& region = model_.new_region();
   Scope scope{&region, nullptr, &outer, outer.opsets, outer.bindings, outer.call, around.deeper()};
   read_initializers(graph, scope);
-  for (const std::string_view input : repeated_field(graph, graph_field::kInput)) {
+  for (const std::string_view input : repeated_field(graph, fields::graph::kInput)) {
     const auto saved = scope.values.find(name_in(input));
     if (saved != scope.values.end() && saved->second.constant()) continue;
     scope.define(name_in(input), region.add_argument(trusted_part(type_in(input))));
   }
-  read_nodes(graph, graph_field::kNode, scope);
+  read_nodes(graph, fields::graph::kNode, scope);
   Values results;
-  for (const std::string_view output : repeated_field(graph, graph_field::kOutput)) {
+  for (const std::string_view output : repeated_field(graph, fields::graph::kOutput)) {
     results.push_back(scope.find(name_in(output)));
   }
   if (contains(results, Value())) fail("one of its graphs returns an omitted value");
@@ -402,35 +377,37 @@ Graph& GraphReader::read_region(const AttributeMessage& attribute, std::string_v
 }
 
 Attribute GraphReader::read_attribute(const AttributeMessage& attribute) {
-  const Holder holder = holder_of(attribute.bytes);
+  const uint32_t holder = holder_of(attribute.bytes);
   const WireField last = find_field(attribute.bytes, holder);
   Ints ints;
   std::string floats;
   Strings strings;
   std::vector<Tensor> tensors;
   switch (holder) {
-    case kFloat: return static_cast<double>(last.real());
-    case kInt: return last.integer();
-    case kString: return last.text();
-    case kTensor: return tensors_.dense(last.bytes).tensor;
-    case kSparse: return tensors_.sparse(last.bytes).tensor;
-    case kType: return trusted_part(read_type(last.bytes));
-    case kTensors:
+    case fields::attribute::kFloat: return static_cast<double>(last.real());
+    case fields::attribute::kInt: return last.integer();
+    case fields::attribute::kString: return last.text();
+    case fields::attribute::kTensor: return tensors_.dense(last.bytes).tensor;
+    case fields::attribute::kSparse: return tensors_.sparse(last.bytes).tensor;
+    case fields::attribute::kType: return trusted_part(read_type(last.bytes));
+    case fields::attribute::kTensors:
       for (const std::string_view one : repeated_field(attribute.bytes, holder)) {
         tensors.push_back(tensors_.dense(one).tensor);
       }
       return tensors;
-    case kInts:
-    case kFloats:
-    case kStrings: break;
-    default: fail("no operator of ONNX takes an attribute of the kind of {}", quote(name_in(attribute.bytes)));
+    case fields::attribute::kInts:
+    case fields::attribute::kFloats:
+    case fields::attribute::kStrings: break;
+    default:
+      fail("no operator of ONNX takes an attribute of the kind of {}", quote(name_of_attribute(attribute.bytes)));
   }
   for_each_field(attribute.bytes, [&](const WireField& field) {
-    if (field.number == kInts) field.append_integers(ints);
-    if (field.number == kFloats) field.append_fixed(sizeof(float), floats);
-    if (field.number == kStrings) strings.push_back(field.text());
+    if (field.number == fields::attribute::kInts) field.append_integers(ints);
+    if (field.number == fields::attribute::kFloats) field.append_fixed(sizeof(float), floats);
+    if (field.number == fields::attribute::kStrings) strings.push_back(field.text());
   });
-  if (holder != kFloats) return holder == kInts ? Attribute(ints) : Attribute(strings);
+  if (holder != fields::attribute::kFloats)
+    return holder == fields::attribute::kInts ? Attribute(ints) : Attribute(strings);
   const auto count = static_cast<int64_t>(floats.size() / sizeof(float));
   return Tensor::from_bytes(DType::kF32, {count}, Bytes(floats)).floats();
 }

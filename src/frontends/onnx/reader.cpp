@@ -3,24 +3,12 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "containers/wire.h"
+#include "frontends/onnx/fields.h"
 #include "frontends/onnx/graph_reader.h"
 #include "ops/kept_nodes.h"
-#include "support/files.h"
 
 namespace tensorferry::onnx_input {
 namespace {
-
-enum ModelField : uint8_t {
-  kIrVersion = 1,
-  kDomain = 4,
-  kModelVersion = 5,
-  kDocString = 6,
-  kMainGraph = 7,
-  kOpsetImport = 8,
-  kMetadata = 14,
-  kTrainingInfo = 20,
-  kFunction = 25,
-};
 
 std::string only_fields(std::string_view message, const std::vector<uint32_t>& numbers) {
   std::string copy;
@@ -35,45 +23,45 @@ std::string only_fields(std::string_view message, const std::vector<uint32_t>& n
 
 // What describes the model and its graph, and has no bearing on what they compute.
 std::string header_of(std::string_view model) {
-  constexpr uint32_t kGraphName = 2, kGraphDocString = 10, kGraphMetadata = 16;
-  std::string header = only_fields(model, {kDomain, kModelVersion, kDocString, kMetadata});
-  const std::string graph =
-      only_fields(find_field(model, kMainGraph).bytes, {kGraphName, kGraphDocString, kGraphMetadata});
-  protozero::pbf_writer(header).add_message(kMainGraph, graph);
+  std::string header = only_fields(model, {fields::model::kDomain, fields::model::kModelVersion,
+                                           fields::model::kDocString, fields::model::kMetadata});
+  const std::string graph = only_fields(find_field(model, fields::model::kMainGraph).bytes,
+                                        {fields::graph::kName, fields::graph::kDocString, fields::graph::kMetadata});
+  protozero::pbf_writer(header).add_message(fields::model::kMainGraph, graph);
   return header;
 }
 
 }  // namespace
 
-std::optional<std::string> locate_model(const std::string& path, const Bytes& content) {
-  constexpr char kIrVersionKey = kIrVersion << 3;
-  if (content.empty() || content.view()[0] != kIrVersionKey) return std::nullopt;
+std::optional<Member> locate_model(const Member& given, const Bytes& content) {
+  if (!content.view().starts_with(varint_key(fields::model::kIrVersion))) return std::nullopt;
   // By its name, a damaged file still gets this reader's message.
-  if (lower_case(path).ends_with(".onnx")) return path;
+  if (lower_case(given.name()).ends_with(".onnx")) return given;
   try {
-    return find_field(content.view(), kMainGraph).is_delimited ? std::optional(path) : std::nullopt;
+    return find_field(content.view(), fields::model::kMainGraph).is_delimited ? std::optional(given) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-Model read_model(const std::string& file, const Options& options) {
-  const Bytes content = open_model_file(file);
+Model read_model(const Member& file, const Options& options) {
+  const Bytes content = file.open();
   const std::string_view message = content.view();
-  const WireField graph = find_field(message, kMainGraph);
+  const WireField graph = find_field(message, fields::model::kMainGraph);
   if (!graph.is_delimited) fail("it has no graph");
-  const Opsets opsets = read_opsets(repeated_field(message, kOpsetImport));
+  const Opsets opsets = read_opsets(repeated_field(message, fields::model::kOpsetImport));
 
   Model model;
   model.info.domain_versions = {opsets.begin(), opsets.end()};
   model.info.domain_versions.emplace("", kDefaultOpset);
   model.info.metadata[std::string(kept::kHeader)] = header_of(message);
-  if (find_field(message, kTrainingInfo).number) model.note("the model's training graphs are left out");
+  if (find_field(message, fields::model::kTrainingInfo).number) model.note("the model's training graphs are left out");
 
-  GraphReader reader(model, {content, folder_of(file)});
-  for (const std::string_view function : repeated_field(message, kFunction)) reader.add_function(function);
+  GraphReader reader(model, {content, file.folder()});
+  for (const std::string_view function : repeated_field(message, fields::model::kFunction))
+    reader.add_function(function);
   // Before IR version 4, every initializer had to be listed as an input.
-  const bool lists_all_weights = find_field(message, kIrVersion).integer() < 4;
+  const bool lists_all_weights = find_field(message, fields::model::kIrVersion).integer() < 4;
   const auto is_frozen = [&](std::string_view name) {
     return lists_all_weights || contains(options.use_default, name) || contains(options.use_default, "*");
   };

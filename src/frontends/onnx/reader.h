@@ -1,13 +1,14 @@
 // ONNX as an input.
 #pragma once
 
+#include "containers/source.h"
 #include "ops/lowering.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry::onnx_input {
 
-std::optional<std::string> locate_model(const std::string& path, const Bytes& content);
-Model read_model(const std::string& file, const Options& options);
+std::optional<Member> locate_model(const Member& given, const Bytes& content);
+Model read_model(const Member& file, const Options& options);
 
 /// Raises each operator from its own opset to the meaning that it has in the IR.
 extern const Dialect kDialect;

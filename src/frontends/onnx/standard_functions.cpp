@@ -44,7 +44,7 @@ bool expand(Model& model, Node& node) {
   const std::string call_bytes = call.SerializeAsString();
   const Bytes both(call_bytes + body->SerializeAsString());
   const Values results =
-      GraphReader(model, {both, ""})
+      GraphReader(model, {both, std::nullopt})
           .inline_before(node, both.view().substr(0, call_bytes.size()), both.view().substr(call_bytes.size()));
   for (const Value output : node.outputs()) {
     if (output.index() >= results.size() || !results[output.index()]) continue;

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "containers/wire.h"
+#include "frontends/onnx/fields.h"
 #include "ir/axes.h"
 #include "support/checked.h"
 #include "support/files.h"
@@ -11,35 +12,14 @@
 namespace tensorferry::onnx_input {
 namespace {
 
-enum TensorField : uint8_t {
-  kDims = 1,
-  kDataType = 2,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kStringData = 6,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-  kUint64Data = 11,
-  kExternalData = 13,
-  kDataLocation = 14,
-};
-
-Ints integers_in(std::string_view message, uint32_t number) {
-  Ints values;
-  for_each_field(message, [&](const WireField& field) {
-    if (field.number == number) field.append_integers(values);
-  });
-  return values;
-}
+constexpr int64_t kExternalLocation = 1;
 
 // Every type but the floats of 32 and 64 bits is listed as varints, each of which holds an element's bits.
 Bytes listed_bytes(const Bytes& file, std::string_view message, DType dtype) {
   const bool is_double = dtype == DType::kF64 || dtype == DType::kC128;
   std::string bytes;
   if (is_double || dtype == DType::kF32 || dtype == DType::kC64) {
-    const uint32_t number = is_double ? kDoubleData : kFloatData;
+    const uint32_t number = is_double ? fields::tensor::kDoubleData : fields::tensor::kFloatData;
     const auto runs = repeated_field(message, number);
     if (runs.size() == 1 && !runs[0].empty()) return file.slice(runs[0]);
     for_each_field(message, [&](const WireField& field) {
@@ -48,8 +28,10 @@ Bytes listed_bytes(const Bytes& file, std::string_view message, DType dtype) {
     return Bytes(std::move(bytes));
   }
   const bool is_wide_unsigned = dtype == DType::kU32 || dtype == DType::kU64;
-  const uint32_t number = dtype == DType::kI64 ? kInt64Data : is_wide_unsigned ? kUint64Data : kInt32Data;
-  for (const int64_t value : integers_in(message, number)) {
+  const uint32_t number = dtype == DType::kI64 ? fields::tensor::kInt64Data
+                          : is_wide_unsigned   ? fields::tensor::kUint64Data
+                                               : fields::tensor::kInt32Data;
+  for (const int64_t value : repeated_integers(message, number)) {
     bytes.append(reinterpret_cast<const char*>(&value), byte_size(dtype));
   }
   return Bytes(std::move(bytes));
@@ -105,39 +87,39 @@ Tensor scattered(const Tensor& values, const Ints& positions, const Ints& dims) 
 }
 
 Dim read_dim(std::string_view message) {
-  const WireField size = find_field(message, 1);
+  const WireField size = find_field(message, fields::dim::kSize);
   if (size.number != 0 && size.integer() >= 0) return size.integer();
   // Exporters repeat these for sizes that have nothing to do with each other.
   constexpr std::string_view kPlaceholders[] = {"", "?", "*", "-1", "None"};
-  const std::string_view name = find_field(message, 2).bytes;
+  const std::string_view name = find_field(message, fields::dim::kName).bytes;
   return contains(kPlaceholders, name) ? Dim::unknown() : Dim::named(std::string(name));
 }
 
 Type read_tensor_type(std::string_view message) {
-  const DType dtype = dtype_from_onnx(find_field(message, 1).integer());
-  const WireField shape = find_field(message, 2);
+  const DType dtype = dtype_from_onnx(find_field(message, fields::tensor_type::kDataType).integer());
+  const WireField shape = find_field(message, fields::tensor_type::kShape);
   if (shape.number == 0) return Type::tensor(dtype);
   Dims dims;
-  for (const std::string_view dim : repeated_field(shape.bytes, 1)) dims.push_back(read_dim(dim));
+  for (const std::string_view dim : repeated_field(shape.bytes, fields::shape::kDims)) dims.push_back(read_dim(dim));
   if (std::ssize(dims) > limits::kRank) fail("a type has a rank above the limit of {}", limits::kRank);
   return Type::tensor(dtype, dims);
 }
 
 Type read_nested_type(std::string_view message, int depth) {
-  enum : uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparse = 8, kOptional = 9 };
   if (depth > limits::kNesting) fail("a type nests deeper than the limit of {}", limits::kNesting);
   Type type;
   for_each_field(message, [&](const WireField& field) {
     const auto holding = [&](Type::Kind kind, uint32_t item) {
       return Type::holding(kind, read_nested_type(find_field(field.bytes, item).bytes, depth + 1));
     };
-    if (field.number == kOpaque || field.number == kSparse) fail("opaque and sparse types are not supported");
-    if (field.number == kTensor) type = read_tensor_type(field.bytes);
-    if (field.number == kSequence) type = holding(Type::Kind::kSequence, 1);
-    if (field.number == kOptional) type = holding(Type::Kind::kOptional, 1);
-    if (field.number != kMap) return;
-    type = holding(Type::Kind::kMap, 2);
-    type.dtype = dtype_from_onnx(find_field(field.bytes, 1).integer());
+    if (field.number == fields::type::kOpaque || field.number == fields::type::kSparse)
+      fail("opaque and sparse types are not supported");
+    if (field.number == fields::type::kTensor) type = read_tensor_type(field.bytes);
+    if (field.number == fields::type::kSequence) type = holding(Type::Kind::kSequence, fields::sequence_type::kItem);
+    if (field.number == fields::type::kOptional) type = holding(Type::Kind::kOptional, fields::optional_type::kItem);
+    if (field.number != fields::type::kMap) return;
+    type = holding(Type::Kind::kMap, fields::map_type::kItem);
+    type.dtype = dtype_from_onnx(find_field(field.bytes, fields::map_type::kKey).integer());
   });
   return type;
 }
@@ -145,11 +127,11 @@ Type read_nested_type(std::string_view message, int depth) {
 }  // namespace
 
 NamedTensor TensorReader::dense(std::string_view message) {
-  const std::string_view name = find_field(message, kName).bytes;
+  const std::string_view name = find_field(message, fields::tensor::kName).bytes;
   try {
-    const DType dtype = dtype_from_onnx(find_field(message, kDataType).integer());
+    const DType dtype = dtype_from_onnx(find_field(message, fields::tensor::kDataType).integer());
     if (dtype == DType::kUndefined) fail("it has no element type");
-    return {name, elements(message, dtype, integers_in(message, kDims))};
+    return {name, elements(message, dtype, repeated_integers(message, fields::tensor::kDims))};
   } catch (const Error& error) {
     fail("the tensor {}: {}", quote(name), error.what());
   }
@@ -159,24 +141,28 @@ Tensor TensorReader::elements(std::string_view message, DType dtype, const Ints&
   if (std::ssize(dims) > limits::kRank) fail("its rank is above the limit of {}", limits::kRank);
   const int64_t count = element_count(dims);
   if (dtype == DType::kString) {
-    const auto texts = repeated_field(message, kStringData);
+    const auto texts = repeated_field(message, fields::tensor::kStringData);
     if (std::ssize(texts) != count) fail("it has {} strings for {} elements", texts.size(), count);
     return Tensor::from_strings(dims, {texts.begin(), texts.end()});
   }
   const uint64_t size = checked_add(checked_mul(count, bit_width(dtype)), 7) / 8;
-  const std::string_view raw = find_field(message, kRawData).bytes;
-  const Bytes bytes = find_field(message, kDataLocation).integer() == 1 ? external_bytes(message, size)
-                      : raw.empty()                                     ? listed_bytes(file_, message, dtype)
-                                                                        : file_.slice(raw);
+  const std::string_view raw = find_field(message, fields::tensor::kRawData).bytes;
+  const Bytes bytes = find_field(message, fields::tensor::kDataLocation).integer() == kExternalLocation
+                          ? external_bytes(message, size)
+                      : raw.empty() ? listed_bytes(file_, message, dtype)
+                                    : file_.slice(raw);
   if (bytes.size() != size) fail("it has {} bytes, and its shape needs {}", bytes.size(), size);
   return bit_width(dtype) < 8 ? unpacked(dtype, dims, bytes) : Tensor::from_bytes(dtype, dims, bytes);
 }
 
 Bytes TensorReader::external_bytes(std::string_view message, uint64_t size) {
   std::map<std::string, std::string_view> entries;
-  for (const std::string_view entry : repeated_field(message, kExternalData)) entries.insert(map_entry(entry));
-  const std::string path = path_inside(folder_, entries["location"]);
-  if (!data_files_.contains(path)) data_files_[path] = open_model_file(path);
+  for (const std::string_view entry : repeated_field(message, fields::tensor::kExternalData))
+    entries.insert(map_entry(entry));
+  if (!folder_) fail("its data is in another file");
+  const Member file = folder_->inside(entries["location"]);
+  const std::string& path = file.path();
+  if (!data_files_.contains(path)) data_files_[path] = file.open();
   return naming_file(path, [&] {
     return data_files_[path].slice(entries.contains("offset") ? decimal(entries["offset"]) : 0,
                                    entries.contains("length") ? decimal(entries["length"]) : size);
@@ -184,15 +170,16 @@ Bytes TensorReader::external_bytes(std::string_view message, uint64_t size) {
 }
 
 NamedTensor TensorReader::sparse(std::string_view message) {
-  const auto [name, values] = dense(find_field(message, 1).bytes);
+  const auto [name, values] = dense(find_field(message, fields::sparse_tensor::kValues).bytes);
   try {
-    const Ints dims = integers_in(message, 3);
+    const Ints dims = repeated_integers(message, fields::sparse_tensor::kDims);
     if (std::ssize(dims) > limits::kRank) fail("its rank is above the limit of {}", limits::kRank);
     const int64_t width = byte_size(values.dtype());
     const int64_t size = checked_mul(element_count(dims), width);
     if (width == 0 || size > limits::kLoadedBytes) fail("it holds strings, or is too large to be made dense");
     if (values.count() == 0) return {name, Tensor::zeros(values.dtype(), dims)};
-    const Ints positions = sparse_positions(dense(find_field(message, 2).bytes).tensor, dims, values.count());
+    const Ints positions = sparse_positions(dense(find_field(message, fields::sparse_tensor::kIndices).bytes).tensor,
+                                            dims, values.count());
     return {name, scattered(values, positions, dims)};
   } catch (const Error& error) {
     fail("the sparse tensor {}: {}", quote(name), error.what());

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "containers/source.h"
 #include "ir/tensor.h"
 
 namespace tensorferry::onnx_input {
@@ -15,8 +16,8 @@ struct NamedTensor {
 
 class TensorReader {
  public:
-  /// Every message is a part of `file`. External data lies in `folder`.
-  TensorReader(Bytes file, std::string folder) : file_(std::move(file)), folder_(std::move(folder)) {}
+  /// Every message is a part of `file`. External data lies in `folder`, if there is one.
+  TensorReader(Bytes file, std::optional<Member> folder) : file_(std::move(file)), folder_(std::move(folder)) {}
 
   /// A TensorProto.
   NamedTensor dense(std::string_view message);
@@ -28,7 +29,7 @@ class TensorReader {
   Bytes external_bytes(std::string_view message, uint64_t size);
 
   Bytes file_;
-  std::string folder_;
+  std::optional<Member> folder_;
   std::map<std::string, Bytes> data_files_;
 };
 

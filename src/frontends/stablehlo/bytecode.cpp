@@ -166,13 +166,15 @@ class Parser {
 
   // A region reserves the numbers of all its values on entry, and frees them for its siblings.
   Block read_region(Cursor& in, Scope& scope, int depth) {
-    if (depth > limits::kNesting) fail("its regions nest deeper than the limit of {}", limits::kNesting);
+    if (depth > limits::kNesting)
+      throw LimitExceeded(fmt::format("its regions nest deeper than the limit of {}", limits::kNesting));
     const uint64_t blocks = in.varint();
     if (blocks == 0) return {};
     if (blocks > 1) corrupt("a region has several blocks");
     const size_t first = scope.size();
     const size_t values = in.count();
-    if (values > limits::kNodes - first) fail("it has more values than the limit of {}", limits::kNodes);
+    if (values > limits::kNodes - first)
+      throw LimitExceeded(fmt::format("it has more values than the limit of {}", limits::kNodes));
     scope.resize(first + values);
     Block block = read_block(in, scope, first, depth);
     if (values > 0 && !scope.back()) corrupt("a region has fewer values than it declares");
@@ -193,7 +195,8 @@ class Parser {
   }
 
   Operation read_operation(Cursor& in, Scope& scope, int depth) {
-    if (++operation_count_ > limits::kNodes) fail("it has more operators than the limit of {}", limits::kNodes);
+    if (++operation_count_ > limits::kNodes)
+      throw LimitExceeded(fmt::format("it has more operators than the limit of {}", limits::kNodes));
     Operation op;
     std::tie(op.dialect, op.name) = entry_at(operation_names_, in.varint());
     const uint8_t parts = in.byte();

@@ -6,7 +6,6 @@
 #include "frontends/stablehlo/exported.h"
 #include "frontends/stablehlo/lowerings.h"
 #include "frontends/stablehlo/module.h"
-#include "support/files.h"
 
 namespace tensorferry::hlo {
 namespace {
@@ -77,22 +76,22 @@ void expand_call_module(Node& node) {
 
 }  // namespace
 
-std::optional<std::string> locate_artifact(const std::string& path, const Bytes& content) {
-  return is_bytecode(content.view()) ? std::optional(path) : std::nullopt;
+std::optional<Member> locate_artifact(const Member& given, const Bytes& content) {
+  return is_bytecode(content.view()) ? std::optional(given) : std::nullopt;
 }
 
-Model read_artifact(const std::string& file, const Options&) {
-  const Module module(open_model_file(file), {});
+Model read_artifact(const Member& file, const Options&) {
+  const Module module(file.open(), {});
   const std::vector<Module::Port> inputs = module.inputs();
   return model_of(module, inputs, axis_range(0, std::ssize(inputs)));
 }
 
-std::optional<std::string> locate_exported(const std::string& path, const Bytes& content) {
-  return is_exported(content) ? std::optional(path) : std::nullopt;
+std::optional<Member> locate_exported(const Member& given, const Bytes& content) {
+  return is_exported(content) ? std::optional(given) : std::nullopt;
 }
 
-Model read_exported(const std::string& file, const Options&) {
-  const Exported exported = parse_exported(open_model_file(file));
+Model read_exported(const Member& file, const Options&) {
+  const Exported exported = parse_exported(file.open());
   const Module module(exported.artifact, exported.platforms);
   const std::vector<Module::Port> used = module.inputs();
   if (used.size() != exported.used_inputs.size()) fail("its list of inputs does not fit its StableHLO");

@@ -2,16 +2,17 @@
 // XlaCallModule.
 #pragma once
 
+#include "containers/source.h"
 #include "ir/model.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry::hlo {
 
-std::optional<std::string> locate_artifact(const std::string& path, const Bytes& content);
-Model read_artifact(const std::string& file, const Options& options);
+std::optional<Member> locate_artifact(const Member& given, const Bytes& content);
+Model read_artifact(const Member& file, const Options& options);
 
-std::optional<std::string> locate_exported(const std::string& path, const Bytes& content);
-Model read_exported(const std::string& file, const Options& options);
+std::optional<Member> locate_exported(const Member& given, const Bytes& content);
+Model read_exported(const Member& file, const Options& options);
 
 /// Replaces each XlaCallModule node by the nodes of its module.
 void expand_call_modules(Model& model);

@@ -99,7 +99,7 @@ class Module::Importer {
 
   Values inline_block(const Block& block, const Values& arguments, Place place) {
     if (++place.depth > limits::kNesting)
-      fail("its calls and regions nest deeper than the limit of {}", limits::kNesting);
+      throw LimitExceeded(fmt::format("its calls and regions nest deeper than the limit of {}", limits::kNesting));
     const std::vector<ValueId>& results = results_of(block);
     bind(block.arguments, arguments);
     for (size_t i = 0; i + 1 < block.operations.size(); ++i) {

@@ -36,12 +36,35 @@ enum AttributeCode : uint16_t {
 };
 
 enum TypeCode : uint8_t {
+  kTypeBool = 0,
   kComplex = 1,
+  kTypeBF16 = 2,
+  kTypeF16 = 3,
+  kTypeF32 = 4,
+  kTypeF64 = 5,
+  kTypeF8E4M3FN = 6,
+  kTypeF8E5M2 = 7,
+  kTypeIndex = 9,
+  kTypeI4 = 10,
+  kTypeI8 = 11,
+  kTypeI16 = 12,
+  kTypeI32 = 13,
+  kTypeI64 = 14,
+  kTypeU4 = 15,
+  kTypeU8 = 16,
+  kTypeU16 = 17,
+  kTypeU32 = 18,
+  kTypeU64 = 19,
   kRanked = 20,
   kRankedWithEncoding = 21,
   kToken = 22,
   kTuple = 23,
-  kUnranked = 25
+  kUnranked = 25,
+  kTypeF8E4M3FNUZ = 27,
+  kTypeF8E5M2FNUZ = 28,
+  kTypeI2 = 31,
+  kTypeU2 = 32,
+  kTypeF4E2M1 = 37,
 };
 
 struct Decoded {
@@ -59,10 +82,29 @@ Decoded open_entry(const std::vector<Bytecode::Entry>& table, uint64_t index) {
 
 DType real_type(uint64_t code) {
   using enum DType;
-  static const std::unordered_map<uint64_t, DType> types = {
-      {0, kBool}, {2, kBF16}, {3, kF16},  {4, kF32},  {5, kF64},         {6, kF8E4M3FN},    {7, kF8E5M2}, {9, kI64},
-      {10, kI4},  {11, kI8},  {12, kI16}, {13, kI32}, {14, kI64},        {15, kU4},         {16, kU8},    {17, kU16},
-      {18, kU32}, {19, kU64}, {31, kI2},  {32, kU2},  {27, kF8E4M3FNUZ}, {28, kF8E5M2FNUZ}, {37, kF4E2M1}};
+  static const std::unordered_map<uint64_t, DType> types = {{kTypeBool, kBool},
+                                                            {kTypeBF16, kBF16},
+                                                            {kTypeF16, kF16},
+                                                            {kTypeF32, kF32},
+                                                            {kTypeF64, kF64},
+                                                            {kTypeF8E4M3FN, kF8E4M3FN},
+                                                            {kTypeF8E5M2, kF8E5M2},
+                                                            {kTypeIndex, kI64},
+                                                            {kTypeI4, kI4},
+                                                            {kTypeI8, kI8},
+                                                            {kTypeI16, kI16},
+                                                            {kTypeI32, kI32},
+                                                            {kTypeI64, kI64},
+                                                            {kTypeU4, kU4},
+                                                            {kTypeU8, kU8},
+                                                            {kTypeU16, kU16},
+                                                            {kTypeU32, kU32},
+                                                            {kTypeU64, kU64},
+                                                            {kTypeI2, kI2},
+                                                            {kTypeU2, kU2},
+                                                            {kTypeF8E4M3FNUZ, kF8E4M3FNUZ},
+                                                            {kTypeF8E5M2FNUZ, kF8E5M2FNUZ},
+                                                            {kTypeF4E2M1, kF4E2M1}};
   const auto type = types.find(code);
   return type == types.end() ? kUndefined : type->second;
 }

@@ -1,26 +1,21 @@
 #include "frontends/tensorflow/containers.h"
 
-#include <filesystem>
-
 #include "containers/sorted_table.h"
 #include "containers/wire.h"
 #include "frontends/tensorflow/checkpoint/steps.h"
+#include "frontends/tensorflow/fields.h"
 #include "frontends/tensorflow/import/serving_model.h"
 #include "frontends/tensorflow/object_graph.h"
 #include "frontends/tensorflow/text_proto.h"
-#include "support/files.h"
-#include "support/source_files.h"
 
 namespace tensorferry::tf {
 namespace {
 
-namespace fs = std::filesystem;
-
-// The keys of the first field of a message, of the first field inside that, and so on. Lengths are not checked, so
+// The numbers of the first field of a message, of the first field inside that, and so on. Lengths are not checked, so
 // that a truncated file is still recognised and then reported as truncated.
-bool opens_with(std::string_view content, std::string_view keys) {
-  for (const char key : keys) {
-    if (!content.starts_with(key)) return false;
+bool opens_with(std::string_view content, std::initializer_list<uint32_t> numbers) {
+  for (const uint32_t number : numbers) {
+    if (!content.starts_with(delimited_key(number))) return false;
     const auto last = std::find_if(content.begin() + 1, content.end(), [](char c) { return (c & 0x80) == 0; });
     content = last == content.end() ? "" : content.substr(last - content.begin() + 1);
   }
@@ -29,33 +24,39 @@ bool opens_with(std::string_view content, std::string_view keys) {
 
 bool is_graph_def(const Bytes& content) {
   const std::string field = first_text_field(content.view());
-  return field == "node" || field == "library" || field == "versions" || opens_with(content.view(), "\x0a\x0a");
+  return field == "node" || field == "library" || field == "versions" ||
+         opens_with(content.view(), {fields::graph::kNodes, fields::node::kName});
 }
 
 bool is_saved_model(const Bytes& content) {
   const std::string field = first_text_field(content.view());
-  return field == "saved_model_schema_version" || field == "meta_graphs" || content.view().starts_with("\x08\x01\x12");
+  constexpr char kSchemaVersion = 1;
+  const std::string start = {varint_key(fields::saved_model::kSchemaVersion), kSchemaVersion,
+                             delimited_key(fields::saved_model::kMetaGraphs)};
+  return field == "saved_model_schema_version" || field == "meta_graphs" || content.view().starts_with(start);
 }
 
 bool is_meta_graph(const Bytes& content) {
   const std::string field = first_text_field(content.view());
-  return field == "meta_info_def" || field == "graph_def" || opens_with(content.view(), "\x0a\x12\x0a\x0a") ||
-         opens_with(content.view(), "\x12\x0a\x0a");
+  return field == "meta_info_def" || field == "graph_def" ||
+         opens_with(content.view(), {fields::meta_graph::kInfo, fields::meta_info::kOperators,
+                                     fields::op_list::kOperators, fields::op_def::kName}) ||
+         opens_with(content.view(), {fields::meta_graph::kGraph, fields::graph::kNodes, fields::node::kName});
 }
 
-std::optional<std::string> saved_model_in(const fs::path& folder) {
+std::optional<Member> saved_model_in(const Member& folder) {
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
     // People also give this name to frozen graphs.
-    if (fs::is_regular_file(folder / name) && !is_graph_def(open_model_file(folder / name))) return folder / name;
+    if (Member file = folder.part(name); file.is_file() && !is_graph_def(file.open())) return file;
   }
   return std::nullopt;
 }
 
-MetaGraph choose_meta_graph(const std::string& file, const Options& options) {
-  const Bytes saved_model = as_binary(open_model_file(file), MessageKind::kSavedModel);
+MetaGraph choose_meta_graph(const Member& file, const Options& options) {
+  const Bytes saved_model = as_binary(file.open(), MessageKind::kSavedModel);
   Strings wanted = options.tags.value_or(Strings{"serve"});
   std::sort(wanted.begin(), wanted.end());
-  const std::vector<std::string_view> graphs = repeated_field(saved_model.view(), 2);
+  const std::vector<std::string_view> graphs = repeated_field(saved_model.view(), fields::saved_model::kMetaGraphs);
   if (graphs.empty()) fail("it is empty or truncated: it holds no graph");
   Strings offered;
   for (const std::string_view graph : graphs) {
@@ -100,16 +101,16 @@ std::optional<SignatureDef> choose_signature(MetaGraph& meta, Checkpoint* checkp
       "and --outputs");
 }
 
-std::optional<std::string> locate_step(const std::string& prefix) {
+std::optional<Member> locate_step(const Member& prefix) {
   for (const char* suffix : {".meta", ".index"}) {
-    if (fs::is_regular_file(prefix + suffix)) return prefix + suffix;
+    if (Member file = prefix.with_suffix(suffix); file.is_file()) return file;
   }
   return std::nullopt;
 }
 
 // A list that leads to no step stands for the model itself, so that no other step is taken and reading it says why.
-std::optional<std::string> locate_latest(const std::string& folder) {
-  std::optional<std::string> list = find_step_list(folder);
+std::optional<Member> locate_latest(const Member& folder) {
+  std::optional<Member> list = find_step_list(folder);
   try {
     return list ? locate_step(latest_step(*list)).value_or(*list) : list;
   } catch (const Error&) {
@@ -119,55 +120,53 @@ std::optional<std::string> locate_latest(const std::string& folder) {
 
 }  // namespace
 
-std::optional<std::string> locate_saved_model(const std::string& path, const Bytes& content) {
-  if (is_saved_model(content)) return path;
-  const fs::path given(path);
-  if (fs::is_directory(given)) return saved_model_in(given);
-  const std::string name = given.filename();
-  if (!fs::exists(given)) return std::nullopt;
+std::optional<Member> locate_saved_model(const Member& given, const Bytes& content) {
+  if (is_saved_model(content)) return given;
+  if (given.is_folder()) return saved_model_in(given);
+  const std::string name = given.name();
+  if (!given.exists()) return std::nullopt;
   if (name.starts_with("saved_model.pb") || name == "keras_metadata.pb" || name == "fingerprint.pb")
-    return saved_model_in(folder_of(path));
-  return name.starts_with("variables.") ? saved_model_in(fs::path(folder_of(path)) / "..") : std::nullopt;
+    return saved_model_in(given.folder());
+  return name.starts_with("variables.") ? saved_model_in(given.folder().part("..")) : std::nullopt;
 }
 
-Model read_saved_model(const std::string& file, const Options& options) {
+Model read_saved_model(const Member& file, const Options& options) {
   MetaGraph meta = choose_meta_graph(file, options);
   for (const char* part : {"assets", "fingerprint.pb", "keras_metadata.pb", "saved_model.pb", "saved_model.pbtxt"})
-    SourceFiles::add_part(fs::path(folder_of(file)) / part);
+    file.folder().part(part).protect();
   if (options.use_graph_names) name_ends_after_tensors(meta);
-  const std::string prefix = folder_of(file) + "/variables/variables";
+  const Member prefix = file.folder().part("variables/variables");
   const auto is_variable = [](const NodeDef& node) {
     return node.op == "VarHandleOp" || node.op.starts_with("Variable");
   };
   std::optional<Checkpoint> checkpoint;
-  if (fs::exists(prefix + ".index") ||
+  if (prefix.with_suffix(".index").exists() ||
       (!meta.restore_op.empty() && std::any_of(meta.graph.nodes.begin(), meta.graph.nodes.end(), is_variable))) {
     checkpoint.emplace(prefix);
   }
   Checkpoint* const weights = checkpoint ? &*checkpoint : nullptr;
   const auto signature = choose_signature(meta, weights, options);
-  return build_serving_model(meta, signature ? &*signature : nullptr, weights, folder_of(file), options);
+  return build_serving_model(meta, signature ? &*signature : nullptr, weights, file.folder(), options);
 }
 
-Strings list_signatures(const std::string& file, const Options& options) {
+Strings list_signatures(const Member& file, const Options& options) {
   return signature_names(choose_meta_graph(file, options));
 }
 
-std::optional<std::string> locate_checkpoint(const std::string& path, const Bytes& content) {
-  const fs::path given(path);
-  const std::string extension = lower_case(given.extension().string());
-  if (is_meta_graph(content) || (extension == ".meta" && fs::exists(given))) return path;
-  if (fs::is_directory(given)) return locate_latest(path);
-  if (given.filename() == "checkpoint") {
-    if (auto latest = locate_latest(folder_of(path))) return latest;
+std::optional<Member> locate_checkpoint(const Member& given, const Bytes& content) {
+  const std::string extension = lower_case(given.extension());
+  if (is_meta_graph(content) || (extension == ".meta" && given.exists())) return given;
+  if (given.is_folder()) return locate_latest(given);
+  if (given.name() == "checkpoint") {
+    if (auto latest = locate_latest(given.folder())) return latest;
   }
   const bool is_part = extension == ".index" || extension.starts_with(".data-");
-  return locate_step(is_part ? fs::path(given).replace_extension().string() : path);
+  return locate_step(is_part ? given.without_extension() : given);
 }
 
-Model read_checkpoint(const std::string& file, const Options& options) {
-  const bool is_list = fs::path(file).filename() == "checkpoint" && find_step_list(folder_of(file));
-  const Bytes content = open_model_file(is_list ? latest_step(file) : file);
+Model read_checkpoint(const Member& file, const Options& options) {
+  const bool is_list = file.name() == "checkpoint" && find_step_list(file.folder());
+  const Bytes content = (is_list ? latest_step(file) : file).open();
   if (is_sorted_table(content)) {
     fail(
         "this checkpoint holds weights and no graph, since it has no .meta file; load it into its model and export a "
@@ -175,18 +174,18 @@ Model read_checkpoint(const std::string& file, const Options& options) {
   }
   const MetaGraph meta = parse_meta_graph(as_binary(content, MessageKind::kMetaGraph));
   if (meta.graph.nodes.empty()) fail("it is empty or truncated: it holds no graph");
-  SourceFiles::add_part(fs::path(folder_of(file)) / "checkpoint");
+  file.folder().part("checkpoint").protect();
   Checkpoint checkpoint(weights_of_graph(file));
-  return build_serving_model(meta, nullptr, &checkpoint, folder_of(file), options);
+  return build_serving_model(meta, nullptr, &checkpoint, file.folder(), options);
 }
 
-std::optional<std::string> locate_graph_def(const std::string& path, const Bytes& content) {
-  return is_graph_def(content) ? std::optional(path) : std::nullopt;
+std::optional<Member> locate_graph_def(const Member& given, const Bytes& content) {
+  return is_graph_def(content) ? std::optional(given) : std::nullopt;
 }
 
-Model read_graph_def(const std::string& file, const Options& options) {
-  const MetaGraph meta{.graph = parse_graph_def(as_binary(open_model_file(file), MessageKind::kGraph))};
-  return build_serving_model(meta, nullptr, nullptr, folder_of(file), options);
+Model read_graph_def(const Member& file, const Options& options) {
+  const MetaGraph meta{.graph = parse_graph_def(as_binary(file.open(), MessageKind::kGraph))};
+  return build_serving_model(meta, nullptr, nullptr, file.folder(), options);
 }
 
 }  // namespace tensorferry::tf

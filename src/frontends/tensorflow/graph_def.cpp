@@ -1,25 +1,11 @@
 #include "frontends/tensorflow/graph_def.h"
 
 #include "containers/wire.h"
+#include "frontends/tensorflow/fields.h"
 #include "frontends/tensorflow/op_defs.h"
 
 namespace tensorferry::tf {
 namespace {
-
-// The fields of AttrValue. Its ListValue has the same, but for the functions.
-enum AttrField : uint32_t {
-  kList = 1,
-  kText = 2,
-  kInteger = 3,
-  kFloat = 4,
-  kFlag = 5,
-  kDType = 6,
-  kShape = 7,
-  kTensor = 8,
-  kPlaceholder = 9,
-  kListedFunction = 9,
-  kFunction = 10,
-};
 
 int64_t dtype_number(int64_t tensorflow_number) {
   return static_cast<int64_t>(dtype_from_tensorflow(tensorflow_number));
@@ -35,13 +21,16 @@ void parse_list(const std::string& name, const Bytes& list, NodeDef& node) {
   std::vector<Tensor> tensors;
   bool of_dtypes = false;
   for_each_field(list.view(), [&](const WireField& field) {
-    of_dtypes |= field.number == kDType;
-    if (field.number == kText) texts.push_back(field.text());
-    if (field.number == kInteger || field.number == kFlag || field.number == kDType) field.append_integers(integers);
-    if (field.number == kFloat) field.append_fixed(sizeof(float), reals);
-    if (field.number == kShape) shapes.push_back(shape_as_type(field.bytes));
-    if (field.number == kTensor) tensors.push_back(parse_tensor_proto(list.slice(field.bytes)));
-    if (field.number == kListedFunction) node.functions[name].push_back(find_field(field.bytes, 1).text());
+    of_dtypes |= field.number == fields::attribute::kDType;
+    if (field.number == fields::attribute::kText) texts.push_back(field.text());
+    if (field.number == fields::attribute::kInteger || field.number == fields::attribute::kFlag ||
+        field.number == fields::attribute::kDType)
+      field.append_integers(integers);
+    if (field.number == fields::attribute::kFloat) field.append_fixed(sizeof(float), reals);
+    if (field.number == fields::attribute::kShape) shapes.push_back(shape_as_type(field.bytes));
+    if (field.number == fields::attribute::kTensor) tensors.push_back(parse_tensor_proto(list.slice(field.bytes)));
+    if (field.number == fields::attribute::kListedFunction)
+      node.functions[name].push_back(find_field(field.bytes, fields::function_reference::kName).text());
   });
   if (of_dtypes) std::transform(integers.begin(), integers.end(), integers.begin(), dtype_number);
   if (name == "_output_shapes") {
@@ -49,7 +38,7 @@ void parse_list(const std::string& name, const Bytes& list, NodeDef& node) {
   } else if (!texts.empty()) {
     node.attrs.set(name, std::move(texts));
   } else if (!reals.empty()) {
-    const int64_t count = std::ssize(reals) / 4;
+    const int64_t count = std::ssize(reals) / byte_size(DType::kF32);
     node.attrs.set(name, Tensor::from_bytes(DType::kF32, {count}, Bytes(std::move(reals))).floats());
   } else if (!shapes.empty()) {
     node.attrs.set(name, std::move(shapes));
@@ -69,16 +58,18 @@ Attribute text_attribute(const std::string& name, const Bytes& text) {
 void parse_attribute(const std::string& name, const Bytes& value, NodeDef& node) {
   for_each_field(value.view(), [&](const WireField& field) {
     switch (field.number) {
-      case kList: parse_list(name, value.slice(field.bytes), node); break;
-      case kText: node.attrs.set(name, text_attribute(name, value.slice(field.bytes))); break;
-      case kInteger:
-      case kFlag: node.attrs.set(name, field.integer()); break;
-      case kFloat: node.attrs.set(name, static_cast<double>(field.real())); break;
-      case kDType: node.attrs.set(name, dtype_number(field.integer())); break;
-      case kShape: node.attrs.set(name, shape_as_type(field.bytes)); break;
-      case kTensor: node.attrs.set(name, parse_tensor_proto(value.slice(field.bytes))); break;
-      case kPlaceholder: node.placeholders[name] = field.text(); break;
-      case kFunction: node.functions[name] = {find_field(field.bytes, 1).text()}; break;
+      case fields::attribute::kList: parse_list(name, value.slice(field.bytes), node); break;
+      case fields::attribute::kText: node.attrs.set(name, text_attribute(name, value.slice(field.bytes))); break;
+      case fields::attribute::kInteger:
+      case fields::attribute::kFlag: node.attrs.set(name, field.integer()); break;
+      case fields::attribute::kFloat: node.attrs.set(name, static_cast<double>(field.real())); break;
+      case fields::attribute::kDType: node.attrs.set(name, dtype_number(field.integer())); break;
+      case fields::attribute::kShape: node.attrs.set(name, shape_as_type(field.bytes)); break;
+      case fields::attribute::kTensor: node.attrs.set(name, parse_tensor_proto(value.slice(field.bytes))); break;
+      case fields::attribute::kPlaceholder: node.placeholders[name] = field.text(); break;
+      case fields::attribute::kFunction:
+        node.functions[name] = {find_field(field.bytes, fields::function_reference::kName).text()};
+        break;
       default: break;
     }
   });
@@ -90,23 +81,23 @@ void parse_function(const Bytes& message, GraphDef& graph) {
   std::map<std::string, std::string_view> returned;
   Strings effects;
   for_each_field(message.view(), [&](const WireField& field) {
-    if (field.number == 1) signature = field.bytes;
-    if (field.number == 3) function.nodes.push_back(parse_node_def(message.slice(field.bytes)));
-    if (field.number == 4) returned.insert(map_entry(field.bytes));
-    if (field.number == 6) effects.push_back("^" + std::string(map_entry(field.bytes).second));
+    if (field.number == fields::function::kSignature) signature = field.bytes;
+    if (field.number == fields::function::kNodes) function.nodes.push_back(parse_node_def(message.slice(field.bytes)));
+    if (field.number == fields::function::kResults) returned.insert(map_entry(field.bytes));
+    if (field.number == fields::function::kEffects) effects.push_back("^" + std::string(map_entry(field.bytes).second));
   });
-  for (const std::string_view argument : repeated_field(signature, 2)) {
-    function.arguments.push_back(find_field(argument, 1).text());
-    function.argument_dtypes.push_back(dtype_from_tensorflow(find_field(argument, 3).integer()));
+  for (const std::string_view argument : repeated_field(signature, fields::op_def::kInputs)) {
+    function.arguments.push_back(find_field(argument, fields::argument::kName).text());
+    function.argument_dtypes.push_back(dtype_from_tensorflow(find_field(argument, fields::argument::kDType).integer()));
   }
-  for (const std::string_view result : repeated_field(signature, 3)) {
-    function.result_names.push_back(find_field(result, 1).text());
+  for (const std::string_view result : repeated_field(signature, fields::op_def::kOutputs)) {
+    function.result_names.push_back(find_field(result, fields::argument::kName).text());
     function.results.emplace_back(returned[function.result_names.back()]);
   }
   // A map's order in the file is arbitrary.
   std::sort(effects.begin(), effects.end());
   function.results.insert(function.results.end(), effects.begin(), effects.end());
-  graph.functions[find_field(signature, 1).text()] = std::move(function);
+  graph.functions[find_field(signature, fields::op_def::kName).text()] = std::move(function);
 }
 
 }  // namespace
@@ -127,10 +118,10 @@ void complete_attributes(NodeDef& node) {
 NodeDef parse_node_def(const Bytes& message) {
   NodeDef node;
   for_each_field(message.view(), [&](const WireField& field) {
-    if (field.number == 1) node.name = field.text();
-    if (field.number == 2) node.op = field.text();
-    if (field.number == 3) node.inputs.push_back(field.text());
-    if (field.number != 5) return;
+    if (field.number == fields::node::kName) node.name = field.text();
+    if (field.number == fields::node::kOp) node.op = field.text();
+    if (field.number == fields::node::kInputs) node.inputs.push_back(field.text());
+    if (field.number != fields::node::kAttributes) return;
     const auto [name, value] = map_entry(field.bytes);
     if (name.starts_with('_') && name != "_output_shapes") return;
     try {
@@ -146,10 +137,11 @@ NodeDef parse_node_def(const Bytes& message) {
 GraphDef parse_graph_def(const Bytes& message) {
   GraphDef graph;
   for_each_field(message.view(), [&](const WireField& field) {
-    if (field.number == 1) graph.nodes.push_back(parse_node_def(message.slice(field.bytes)));
-    if (field.number == 4) graph.producer = find_field(field.bytes, 1).integer();
-    if (field.number != 2) return;
-    for (const std::string_view function : repeated_field(field.bytes, 1))
+    if (field.number == fields::graph::kNodes) graph.nodes.push_back(parse_node_def(message.slice(field.bytes)));
+    if (field.number == fields::graph::kVersions)
+      graph.producer = find_field(field.bytes, fields::versions::kProducer).integer();
+    if (field.number != fields::graph::kLibrary) return;
+    for (const std::string_view function : repeated_field(field.bytes, fields::library::kFunctions))
       parse_function(message.slice(function), graph);
   });
   message.evict();

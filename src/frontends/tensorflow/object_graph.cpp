@@ -1,6 +1,7 @@
 #include "frontends/tensorflow/object_graph.h"
 
 #include "containers/wire.h"
+#include "frontends/tensorflow/fields.h"
 #include "frontends/tensorflow/op_defs.h"
 #include "ir/axes.h"
 #include "support/limits.h"
@@ -8,20 +9,10 @@
 namespace tensorferry::tf {
 namespace {
 
-enum ObjectField : uint32_t { kChildren = 1, kFunction = 6, kVariable = 7, kBareFunction = 8, kConstant = 9 };
-enum StructureField : uint32_t {
-  kTensorSpec = 33,
-  kTypeSpec = 34,
-  kList = 51,
-  kTuple = 52,
-  kDict = 53,
-  kNamedTuple = 54
-};
-
 // The objects of a SavedModel or of a checkpoint, which link them alike.
 class Objects {
  public:
-  explicit Objects(std::string_view graph) : objects_(repeated_field(graph, 1)) {}
+  explicit Objects(std::string_view graph) : objects_(repeated_field(graph, fields::object_graph::kObjects)) {}
 
   bool empty() const { return objects_.empty(); }
 
@@ -32,8 +23,8 @@ class Objects {
 
   std::map<std::string, int64_t> children(int64_t id) const {
     std::map<std::string, int64_t> named;
-    for (const std::string_view child : repeated_field(at(id), kChildren))
-      named[find_field(child, 2).text()] = find_field(child, 1).integer();
+    for (const std::string_view child : repeated_field(at(id), fields::object::kChildren))
+      named[find_field(child, fields::child::kName).text()] = find_field(child, fields::child::kId).integer();
     return named;
   }
 
@@ -46,8 +37,9 @@ std::vector<std::string_view> traces_of_call(const MetaGraph& meta) {
   const auto children = objects.empty() ? std::map<std::string, int64_t>() : objects.children(0);
   if (!children.contains("__call__")) return {};
   const std::string_view call = objects.at(children.at("__call__"));
-  return concatenated(repeated_field(find_field(call, kFunction).bytes, 1),
-                      repeated_field(find_field(call, kBareFunction).bytes, 1));
+  return concatenated(
+      repeated_field(find_field(call, fields::object::kFunction).bytes, fields::saved_function::kTraces),
+      repeated_field(find_field(call, fields::object::kBareFunction).bytes, fields::bare_function::kTrace));
 }
 
 // An object's key in the checkpoint is that of the object which the same path of names leads to there.
@@ -60,7 +52,8 @@ std::map<int64_t, std::string> checkpoint_keys(const Objects& saved, Checkpoint*
   for (std::vector<std::pair<int64_t, int64_t>> pending = {{0, 0}}; !pending.empty();) {
     const auto [id, counterpart] = pending.back();
     pending.pop_back();
-    if (!keys.emplace(id, find_field(find_field(objects.at(counterpart), 2).bytes, 3).text()).second) continue;
+    const std::string_view tensor = find_field(objects.at(counterpart), fields::object::kStoredTensors).bytes;
+    if (!keys.emplace(id, find_field(tensor, fields::stored_tensor::kKey).text()).second) continue;
     const auto theirs = objects.children(counterpart);
     for (const auto& [name, child] : saved.children(id)) {
       if (theirs.contains(name)) pending.emplace_back(child, theirs.at(name));
@@ -72,21 +65,25 @@ std::map<int64_t, std::string> checkpoint_keys(const Objects& saved, Checkpoint*
 // The tensors of a nest of arguments or results, in the order in which TensorFlow flattens it.
 void flatten_structure(std::string_view structure, const std::string& key, int depth,
                        std::vector<SignatureTensor>& tensors) {
-  if (depth > limits::kNesting) fail("its arguments nest deeper than the limit of {}", limits::kNesting);
+  if (depth > limits::kNesting)
+    throw LimitExceeded(fmt::format("its arguments nest deeper than the limit of {}", limits::kNesting));
   for_each_field(structure, [&](const WireField& field) {
-    if (field.number == kTypeSpec) fail("its function takes or returns a sparse, ragged or other composite tensor");
-    if (field.number == kTensorSpec) {
-      const Type type = Type::tensor(dtype_from_tensorflow(find_field(field.bytes, 3).integer()),
-                                     parse_shape(find_field(field.bytes, 2).bytes));
-      tensors.push_back({key.empty() ? find_field(field.bytes, 1).text() : key, "", type});
-    } else if (field.number == kList || field.number == kTuple) {
-      for (const std::string_view item : repeated_field(field.bytes, 1))
+    if (field.number == fields::structure::kTypeSpec)
+      fail("its function takes or returns a sparse, ragged or other composite tensor");
+    if (field.number == fields::structure::kTensorSpec) {
+      const Type type =
+          Type::tensor(dtype_from_tensorflow(find_field(field.bytes, fields::tensor_spec::kDType).integer()),
+                       parse_shape(find_field(field.bytes, fields::tensor_spec::kShape).bytes));
+      tensors.push_back({key.empty() ? find_field(field.bytes, fields::tensor_spec::kName).text() : key, "", type});
+    } else if (field.number == fields::structure::kList || field.number == fields::structure::kTuple) {
+      for (const std::string_view item : repeated_field(field.bytes, fields::container::kItems))
         flatten_structure(item, "", depth + 1, tensors);
-    } else if (field.number == kDict || field.number == kNamedTuple) {
+    } else if (field.number == fields::structure::kDict || field.number == fields::structure::kNamedTuple) {
       std::vector<std::pair<std::string, std::string_view>> entries;
-      for (const std::string_view entry : repeated_field(field.bytes, field.number == kDict ? 1 : 2))
-        entries.push_back(map_entry(entry));
-      if (field.number == kDict) std::sort(entries.begin(), entries.end());
+      const uint32_t items =
+          field.number == fields::structure::kDict ? fields::container::kItems : fields::named_tuple::kItems;
+      for (const std::string_view entry : repeated_field(field.bytes, items)) entries.push_back(map_entry(entry));
+      if (field.number == fields::structure::kDict) std::sort(entries.begin(), entries.end());
       for (const auto& [name, item] : entries) flatten_structure(item, name, depth + 1, tensors);
     }
   });
@@ -94,21 +91,16 @@ void flatten_structure(std::string_view structure, const std::string& key, int d
 
 // The descriptions of the traced functions, by name.
 std::map<std::string, std::string_view> trace_descriptions(const MetaGraph& meta) {
-  constexpr uint32_t kConcreteFunctions = 2;
   std::map<std::string, std::string_view> descriptions;
-  for (const std::string_view entry : repeated_field(meta.object_graph.view(), kConcreteFunctions))
+  for (const std::string_view entry :
+       repeated_field(meta.object_graph.view(), fields::object_graph::kConcreteFunctions))
     descriptions.insert(map_entry(entry));
   return descriptions;
 }
 
 // What a function captured fills its last arguments.
 Ints captured_objects(std::string_view description) {
-  constexpr uint32_t kBoundInputs = 2;
-  Ints ids;
-  for_each_field(description, [&](const WireField& field) {
-    if (field.number == kBoundInputs) field.append_integers(ids);
-  });
-  return ids;
+  return repeated_integers(description, fields::concrete_function::kBoundInputs);
 }
 
 class CallBuilder {
@@ -118,8 +110,8 @@ class CallBuilder {
 
   SignatureDef add_call(const std::string& function, std::string_view description) {
     SignatureDef signature;
-    flatten_structure(find_field(description, 3).bytes, "", 0, signature.inputs);
-    flatten_structure(find_field(description, 4).bytes, "", 0, signature.outputs);
+    flatten_structure(find_field(description, fields::concrete_function::kArguments).bytes, "", 0, signature.inputs);
+    flatten_structure(find_field(description, fields::concrete_function::kResults).bytes, "", 0, signature.outputs);
     Strings arguments;
     for (SignatureTensor& input : signature.inputs) {
       if (input.key.empty()) input.key = fmt::format("input_{}", arguments.size());
@@ -151,15 +143,16 @@ class CallBuilder {
   }
 
   std::string add_captured(int64_t id) {
-    if (const WireField constant = find_field(objects_.at(id), kConstant); constant.number)
-      return find_field(constant.bytes, 1).text();
-    const WireField variable = find_field(objects_.at(id), kVariable);
+    if (const WireField constant = find_field(objects_.at(id), fields::object::kConstant); constant.number)
+      return find_field(constant.bytes, fields::saved_constant::kNode).text();
+    const WireField variable = find_field(objects_.at(id), fields::object::kVariable);
     if (!variable.number)
       fail(
           "its function uses a table or an asset; save it as a signature with tf.saved_model.save(..., "
           "signatures=...)");
-    const DType dtype = dtype_from_tensorflow(find_field(variable.bytes, 1).integer());
-    std::string handle = add_node("VarHandleOp", {}, {{"dtype", dtype}}, find_field(variable.bytes, 6).text());
+    const DType dtype = dtype_from_tensorflow(find_field(variable.bytes, fields::saved_variable::kDType).integer());
+    std::string handle = add_node("VarHandleOp", {}, {{"dtype", dtype}},
+                                  find_field(variable.bytes, fields::saved_variable::kName).text());
     const std::string none = add_text("");
     const std::string value =
         add_node("RestoreV2", {none, add_text(keys_[id]), none}, {{"dtypes", Ints{static_cast<int64_t>(dtype)}}});
@@ -200,7 +193,8 @@ std::map<std::string, std::string> keys_of_captured_variables(const MetaGraph& m
     if (captured.size() > arguments.size()) continue;
     auto argument = arguments.end() - std::ssize(captured);
     for (const int64_t id : captured) {
-      if (find_field(objects.at(id), kVariable).number && keys.contains(id)) found[*argument] = keys.at(id);
+      if (find_field(objects.at(id), fields::object::kVariable).number && keys.contains(id))
+        found[*argument] = keys.at(id);
       ++argument;
     }
   }

@@ -98,8 +98,8 @@ DType dtype_from_tensorflow(int64_t number) {
       kUndefined, kF32, kF64,    kI32,      kU8,         kI16,       kI8,         kString, kC64, kI64,       kBool,
       kI8,        kU8,  kI32,    kBF16,     kI16,        kU16,       kU16,        kC128,   kF16, kUndefined, kUndefined,
       kU32,       kU64, kF8E5M2, kF8E4M3FN, kF8E4M3FNUZ, kUndefined, kF8E5M2FNUZ, kI4,     kU4,  kI2,        kU2};
-  // A reference to a variable adds 100 to its type.
-  const int64_t plain = number > 100 ? number - 100 : number;
+  constexpr int64_t kAddedForReference = 100;
+  const int64_t plain = number > kAddedForReference ? number - kAddedForReference : number;
   return plain >= 0 && plain < std::ssize(kDTypes) ? kDTypes[plain] : kUndefined;
 }
 

@@ -1,5 +1,6 @@
 // TensorProto and TensorShapeProto.
 #include "containers/wire.h"
+#include "frontends/tensorflow/fields.h"
 #include "frontends/tensorflow/graph_def.h"
 #include "frontends/tensorflow/op_defs.h"
 #include "ir/axes.h"
@@ -9,64 +10,47 @@
 namespace tensorferry::tf {
 namespace {
 
-enum TensorField : uint32_t {
-  kDType = 1,
-  kShape = 2,
-  kContent = 4,
-  kFloats = 5,
-  kDoubles = 6,
-  kInts = 7,
-  kStrings = 8,
-  kComplex64 = 9,
-  kInt64s = 10,
-  kBools = 11,
-  kComplex128 = 12,
-  kHalves = 13,
-  kUint32s = 16,
-  kUint64s = 17,
-  kFloat8s = 18,
-};
-
-TensorField list_field(DType dtype) {
+uint32_t list_field(DType dtype) {
   switch (dtype) {
-    case DType::kF32: return kFloats;
-    case DType::kF64: return kDoubles;
-    case DType::kString: return kStrings;
-    case DType::kC64: return kComplex64;
-    case DType::kC128: return kComplex128;
-    case DType::kI64: return kInt64s;
-    case DType::kBool: return kBools;
+    case DType::kF32: return fields::tensor::kFloats;
+    case DType::kF64: return fields::tensor::kDoubles;
+    case DType::kString: return fields::tensor::kStrings;
+    case DType::kC64: return fields::tensor::kComplex64;
+    case DType::kC128: return fields::tensor::kComplex128;
+    case DType::kI64: return fields::tensor::kInt64s;
+    case DType::kBool: return fields::tensor::kBools;
     case DType::kF16:
-    case DType::kBF16: return kHalves;
-    case DType::kU32: return kUint32s;
-    case DType::kU64: return kUint64s;
-    default: return is_float(dtype) ? kFloat8s : kInts;
+    case DType::kBF16: return fields::tensor::kHalves;
+    case DType::kU32: return fields::tensor::kUint32s;
+    case DType::kU64: return fields::tensor::kUint64s;
+    default: return is_float(dtype) ? fields::tensor::kFloat8s : fields::tensor::kInts;
   }
 }
 
 // The typed list, as a vector.
 Tensor listed_values(const Bytes& message, DType dtype) {
-  const TensorField number = list_field(dtype);
-  if (number == kStrings) {
+  const uint32_t number = list_field(dtype);
+  if (number == fields::tensor::kStrings) {
     const auto items = repeated_field(message.view(), number);
     return Tensor::from_strings({std::ssize(items)}, Strings(items.begin(), items.end()));
   }
-  std::vector<WireField> fields;
+  std::vector<WireField> runs;
   for_each_field(message.view(), [&](const WireField& field) {
-    if (field.number == number) fields.push_back(field);
+    if (field.number == number) runs.push_back(field);
   });
-  if (number != kHalves && (is_float(dtype) || is_complex(dtype))) {
-    const bool one_run = fields.size() == 1 && fields[0].is_delimited;
+  if (number != fields::tensor::kHalves && (is_float(dtype) || is_complex(dtype))) {
+    const bool one_run = runs.size() == 1 && runs[0].is_delimited;
     std::string joined;
-    for (size_t i = 0; i < fields.size() && !one_run; ++i) {
-      fields[i].append_fixed(byte_size(dtype) / (is_complex(dtype) ? 2 : 1), joined);
+    for (size_t i = 0; i < runs.size() && !one_run; ++i) {
+      runs[i].append_fixed(byte_size(dtype) / (is_complex(dtype) ? 2 : 1), joined);
     }
-    const Bytes bytes = one_run ? message.slice(fields[0].bytes) : Bytes(std::move(joined));
+    const Bytes bytes = one_run ? message.slice(runs[0].bytes) : Bytes(std::move(joined));
     return Tensor::from_bytes(dtype, {static_cast<int64_t>(bytes.size()) / byte_size(dtype)}, bytes);
   }
   Ints values;
-  for (const WireField& field : fields) field.append_integers(values);
-  return Tensor::from_ints(number == kHalves ? DType::kU16 : dtype, {std::ssize(values)}, values).reinterpreted(dtype);
+  for (const WireField& field : runs) field.append_integers(values);
+  return Tensor::from_ints(number == fields::tensor::kHalves ? DType::kU16 : dtype, {std::ssize(values)}, values)
+      .reinterpreted(dtype);
 }
 
 // All lengths as varints, then all bytes.
@@ -76,7 +60,7 @@ Tensor packed_strings(std::string_view content, const Ints& dims) {
   std::vector<uint64_t> lengths;
   for (int64_t left = element_count(dims); left > 0; --left) {
     if (at == end) fail("a string constant is truncated");
-    lengths.push_back(protozero::decode_varint(&at, end));
+    lengths.push_back(next_varint(at, end));
   }
   Strings values;
   for (const uint64_t length : lengths) {
@@ -90,10 +74,10 @@ Tensor packed_strings(std::string_view content, const Ints& dims) {
 }  // namespace
 
 std::optional<Dims> parse_shape(std::string_view message) {
-  if (find_field(message, 3).bits != 0) return std::nullopt;
+  if (find_field(message, fields::shape::kUnknownRank).bits != 0) return std::nullopt;
   Dims dims;
-  for (const std::string_view dim : repeated_field(message, 2)) {
-    const int64_t size = find_field(dim, 1).integer();
+  for (const std::string_view dim : repeated_field(message, fields::shape::kDims)) {
+    const int64_t size = find_field(dim, fields::dim::kSize).integer();
     dims.push_back(size < 0 ? Dim::unknown() : Dim(size));
   }
   return dims;
@@ -108,7 +92,7 @@ Ints parse_static_shape(std::string_view message) {
 
 Tensor parse_tensor_values(const Bytes& message, DType dtype, const Ints& dims) {
   if (dtype == DType::kUndefined) fail("it holds a resource or variant constant");
-  if (const std::string_view content = find_field(message.view(), kContent).bytes; !content.empty()) {
+  if (const std::string_view content = find_field(message.view(), fields::tensor::kContent).bytes; !content.empty()) {
     if (dtype == DType::kString) return packed_strings(content, dims);
     return Tensor::from_bytes(dtype, dims, message.slice(content));
   }
@@ -124,8 +108,9 @@ Tensor parse_tensor_values(const Bytes& message, DType dtype, const Ints& dims) 
 }
 
 Tensor parse_tensor_proto(const Bytes& message) {
-  const DType dtype = dtype_from_tensorflow(find_field(message.view(), kDType).integer());
-  return parse_tensor_values(message, dtype, parse_static_shape(find_field(message.view(), kShape).bytes));
+  const DType dtype = dtype_from_tensorflow(find_field(message.view(), fields::tensor::kDType).integer());
+  return parse_tensor_values(message, dtype,
+                             parse_static_shape(find_field(message.view(), fields::tensor::kShape).bytes));
 }
 
 }  // namespace tensorferry::tf

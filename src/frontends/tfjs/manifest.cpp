@@ -4,19 +4,16 @@
 
 #include "ir/axes.h"
 #include "ir/tensor_views.h"
-#include "support/files.h"
 #include "support/limits.h"
 
 namespace tensorferry::tfjs {
 namespace {
 
-using keras::Json;
-
 // The shards of a group are one stream of bytes, cut anywhere.
 class Shards {
  public:
-  Shards(const Json& paths, const std::string& folder) {
-    for (const Json& path : paths.items()) files_.push_back(open_model_file(path_inside(folder, path.text())));
+  Shards(const Json& paths, const Member& folder) {
+    for (const Json& path : paths.items()) files_.push_back(folder.inside(path.text()).open());
   }
 
   Tensor take(DType dtype, const Ints& dims, const std::string& name) {
@@ -101,7 +98,7 @@ Tensor read_weight(const Json& entry, const std::string& name, Shards& shards) {
 
 }  // namespace
 
-std::vector<keras::NamedWeight> read_manifest(const Json& manifest, const std::string& folder) {
+std::vector<keras::NamedWeight> read_manifest(const Json& manifest, const Member& folder) {
   std::vector<keras::NamedWeight> weights;
   for (const Json& group : manifest.items()) {
     Shards shards(group.need("paths"), folder);

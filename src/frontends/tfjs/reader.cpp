@@ -1,18 +1,14 @@
 #include "frontends/tfjs/reader.h"
 
-#include <filesystem>
-
 #include "frontends/keras/graph.h"
 #include "frontends/keras/tensorflow_json.h"
 #include "frontends/tensorflow/import/serving_model.h"
 #include "frontends/tfjs/manifest.h"
 #include "ir/tensor_views.h"
-#include "support/files.h"
 
 namespace tensorferry::tfjs {
 namespace {
 
-using keras::Json;
 using Weights = std::map<std::string, Tensor>;
 
 // The converter stores int64 and float64 constants in 32 bits, and leaves the nodes' types as they were.
@@ -97,7 +93,7 @@ std::vector<tf::SignatureTensor> read_ends(const Json& ends, const Strings& aske
   return tensors;
 }
 
-Model read_graph_model(const Json& file, const std::vector<keras::NamedWeight>& listed, const std::string& folder,
+Model read_graph_model(const Json& file, const std::vector<keras::NamedWeight>& listed, const Member& folder,
                        const Options& options) {
   Weights weights;
   for (const keras::NamedWeight& weight : listed) weights[weight.name] = weight.value;
@@ -128,17 +124,17 @@ bool is_description(const Bytes& content) {
 
 }  // namespace
 
-std::optional<std::string> locate_model(const std::string& path, const Bytes& content) {
-  if (!std::filesystem::is_directory(path)) return is_description(content) ? std::optional(path) : std::nullopt;
-  const std::string inside = std::filesystem::path(path) / "model.json";
-  return std::filesystem::is_regular_file(inside) ? locate_model(inside, open_model_file(inside)) : std::nullopt;
+std::optional<Member> locate_model(const Member& given, const Bytes& content) {
+  if (!given.is_folder()) return is_description(content) ? std::optional(given) : std::nullopt;
+  const Member description = given.part("model.json");
+  return description.is_file() ? locate_model(description, description.open()) : std::nullopt;
 }
 
-Model read_model(const std::string& file, const Options& options) {
-  const Json description = Json::parse(open_model_file(file).view());
+Model read_model(const Member& file, const Options& options) {
+  const Json description = Json::parse(file.open().view());
   const Json& topology = description.need("modelTopology");
-  const std::vector<keras::NamedWeight> weights = read_manifest(description["weightsManifest"], folder_of(file));
-  if (topology.has("node")) return read_graph_model(description, weights, folder_of(file), options);
+  const std::vector<keras::NamedWeight> weights = read_manifest(description["weightsManifest"], file.folder());
+  if (topology.has("node")) return read_graph_model(description, weights, file.folder(), options);
   return read_layers_model(topology, weights);
 }
 

@@ -63,8 +63,9 @@ Operator read_operator(const FlatTable& model, const FlatTable& op) {
   result.is_custom = true;
   result.name = code.text(slot::code::kCustom);
   const auto offset = op.scalar<uint64_t>(slot::op::kLargeOptionsOffset);
-  result.custom_options = offset > 1 ? model.file().slice(offset, op.scalar<uint64_t>(slot::op::kLargeOptionsSize))
-                                     : op.bytes(slot::op::kCustomOptions);
+  result.custom_options = is_file_offset(offset)
+                              ? model.file().slice(offset, op.scalar<uint64_t>(slot::op::kLargeOptionsSize))
+                              : op.bytes(slot::op::kCustomOptions);
   return result;
 }
 

@@ -353,10 +353,10 @@ void read_quant_spec(const Bytes& bytes, Attributes& attrs) {
   if (!attrs.has("spec")) refuse("its quant_spec has no name");
 }
 
-// The options in one of the two unions, whose value follows its type. Absent unless they are of this type.
+// The options in one of the two unions. Absent unless they are of this type.
 FlatTable options_of_type(const FlatTable& op, int type) {
   const int type_slot = type < kSecondUnion ? slot::op::kOptionsType : slot::op::kSecondOptionsType;
-  return op.scalar<uint8_t>(type_slot) == type % kSecondUnion ? op.table(type_slot + 1) : FlatTable();
+  return op.scalar<uint8_t>(type_slot) == type % kSecondUnion ? op.union_value(type_slot) : FlatTable();
 }
 
 void require_known_options(const FlatTable& op, int type) {

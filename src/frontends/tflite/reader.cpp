@@ -5,12 +5,12 @@
 #include "frontends/tflite/expansion.h"
 #include "frontends/tflite/schema.h"
 #include "frontends/tflite/subgraph_reader.h"
-#include "support/files.h"
 
 namespace tensorferry::tflite {
 namespace {
 
 constexpr std::string_view kIdentifier = "TFL3";
+constexpr size_t kIdentifierOffset = 4;
 constexpr uint32_t kSchemaVersion = 3;
 
 Strings signature_keys(const FlatTable& root) {
@@ -48,18 +48,16 @@ bool marks_ranks(const FlatTable& subgraph) {
 
 }  // namespace
 
-std::optional<std::string> locate_model(const std::string& path, const Bytes& content) {
-  const bool is_tflite = content.size() >= 8 && content.view().substr(4, 4) == kIdentifier;
-  return is_tflite ? std::optional(path) : std::nullopt;
+std::optional<Member> locate_model(const Member& given, const Bytes& content) {
+  const bool is_tflite =
+      content.size() >= kIdentifierOffset && content.view().substr(kIdentifierOffset).starts_with(kIdentifier);
+  return is_tflite ? std::optional(given) : std::nullopt;
 }
 
-Strings list_signatures(const std::string& file, const Options&) {
-  return signature_keys(FlatTable::root(open_model_file(file)));
-}
+Strings list_signatures(const Member& file, const Options&) { return signature_keys(FlatTable::root(file.open())); }
 
-Model read_model(const std::string& file, const Options& options) {
-  ReadingContext context{
-      .root = FlatTable::root(open_model_file(file)), .dequantize = options.dequantize, .fp16 = options.fp16};
+Model read_model(const Member& file, const Options& options) {
+  ReadingContext context{.root = FlatTable::root(file.open()), .dequantize = options.dequantize, .fp16 = options.fp16};
   if (const auto version = context.root.scalar<uint32_t>(slot::model::kVersion); version != kSchemaVersion) {
     fail("its schema has version {}, and only version {} is known", version, kSchemaVersion);
   }

@@ -14,6 +14,9 @@ inline void require_known_fields(const FlatTable& table, std::string_view name, 
   }
 }
 
+/// Data that lies after the FlatBuffer has its offset in the file. Writers leave 0 or 1 there for all other data.
+inline bool is_file_offset(uint64_t offset) { return offset > 1; }
+
 namespace slot {
 
 namespace model {
@@ -43,6 +46,9 @@ inline constexpr int kTraversalOrder = 0, kBlockMap = 1, kLevels = 2, kEnd = 3;
 }
 namespace level {
 inline constexpr int kFormat = 0, kDenseSize = 1, kSegmentsType = 2, kIndicesType = 4, kEnd = 6;
+}
+namespace indices {
+inline constexpr int kValues = 0, kEnd = 1;
 }
 namespace code {
 inline constexpr int kOldBuiltin = 0, kCustom = 1, kBuiltin = 3, kEnd = 4;

@@ -38,14 +38,13 @@ std::vector<Level> read_levels(const FlatTable& sparsity, Ints sizes) {
   return levels;
 }
 
-// A union's value follows its type.
 Ints read_index_vector(const FlatTable& level, int type_slot) {
   constexpr DType kTypes[] = {DType::kI32, DType::kU16, DType::kU8};
   const size_t type = level.scalar<uint8_t>(type_slot);
   if (type < 1 || type > std::size(kTypes)) fail("its sparse indices have the unknown type {}", type);
-  const FlatTable indices = level.table(type_slot + 1);
-  require_known_fields(indices, "SparseIndexVector", 1);
-  return indices.vector(0, kTypes[type - 1]).ints();
+  const FlatTable indices = level.union_value(type_slot);
+  require_known_fields(indices, "SparseIndexVector", slot::indices::kEnd);
+  return indices.vector(slot::indices::kValues, kTypes[type - 1]).ints();
 }
 
 Ints dense_children(const Ints& parents, const Level& level, int64_t most) {

@@ -21,7 +21,8 @@ const TensorInfo& SubgraphReader::tensor(int64_t index) {
   // Any number of tensors may point to the same bytes of a file.
   context_.copied_bytes += info.copied_bytes;
   if (context_.copied_bytes > limits::kLoadedBytes) {
-    fail("its names, strings, state and sparse tensors exceed the limit of {} MiB", limits::kLoadedBytes >> 20);
+    throw LimitExceeded(fmt::format("its names, strings, state and sparse tensors exceed the limit of {} MiB",
+                                    limits::kLoadedBytes >> 20));
   }
   return info;
 }
@@ -130,7 +131,10 @@ void SubgraphReader::read_node(const Operator& op) {
 }
 
 void SubgraphReader::read_flex(const Operator& op) {
-  const tf::NodeDef node = tf::parse_node_def(flex_vector_string(op.custom_options, 1));
+  constexpr size_t kNodeItem = 1;
+  const std::optional<Bytes> message = flex_vector_string(op.custom_options, kNodeItem);
+  if (!message) refuse("its options lack the TensorFlow node");
+  const tf::NodeDef node = tf::parse_node_def(*message);
   if (!node.problem.empty()) throw Refusal(node.problem);
   tf::note_dropped_check(graph_.model(), node.op);
   if (read_stateful_flex(op, node)) return;

@@ -43,7 +43,7 @@ Bytes buffer_of(const FlatTable& model, const FlatTable& tensor) {
   const FlatTable buffer = model.item(slot::model::kBuffers, index, "buffer");
   require_known_fields(buffer, "Buffer", slot::buffer::kEnd);
   const auto offset = buffer.scalar<uint64_t>(slot::buffer::kOffset);
-  if (offset <= 1) return buffer.bytes(slot::buffer::kData);
+  if (!is_file_offset(offset)) return buffer.bytes(slot::buffer::kData);
   return model.file().slice(offset, buffer.scalar<uint64_t>(slot::buffer::kSize));
 }
 

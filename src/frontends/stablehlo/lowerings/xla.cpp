@@ -1,35 +1,53 @@
 // TensorFlow's Xla* operators, as the StableHLO operators of the same meaning.
-#include <protozero/pbf_reader.hpp>
+#include <span>
 
+#include "containers/wire.h"
 #include "frontends/stablehlo/lowerings/common.h"
 #include "frontends/stablehlo/lowerings/tables.h"
 
 namespace tensorferry::hlo {
 namespace {
 
-// The attribute `dimension_numbers` is a message of XLA's with only integers. `fields` names them from number 1 on;
-// the name of a list ends in "s" or "map".
-Attributes dimension_numbers(const SourceOp& op, const std::vector<std::string_view>& fields) {
-  std::vector<Ints> values(fields.size());
-  try {
-    for (protozero::pbf_reader message(op.attrs.text("dimension_numbers")); message.next();) {
-      if (message.tag() > fields.size()) refuse("its dimension numbers have the unknown field {}", message.tag());
-      Ints& list = values[message.tag() - 1];
-      if (message.wire_type() == protozero::pbf_wire_type::varint) {
-        list.push_back(message.get_int64());
-      } else if (message.wire_type() == protozero::pbf_wire_type::length_delimited) {
-        for (const int64_t value : message.get_packed_int64()) list.push_back(value);
-      } else {
-        message.skip();
-      }
-    }
-  } catch (const protozero::exception&) {
-    refuse("its dimension numbers are corrupt");
-  }
+// The attribute `dimension_numbers` is a message of XLA's with only integers.
+struct NumberField {
+  uint32_t number;
+  /// StableHLO's attribute.
+  std::string_view name;
+  bool is_list = false;
+};
+constexpr bool kListOfNumbers = true;
+
+constexpr NumberField kConvolutionNumbers[] = {{3, "kernel_input_feature_dimension"},
+                                               {4, "kernel_output_feature_dimension"},
+                                               {6, "kernel_spatial_dimensions", kListOfNumbers},
+                                               {7, "input_batch_dimension"},
+                                               {8, "input_feature_dimension"},
+                                               {9, "output_batch_dimension"},
+                                               {10, "output_feature_dimension"},
+                                               {11, "input_spatial_dimensions", kListOfNumbers},
+                                               {12, "output_spatial_dimensions", kListOfNumbers}};
+constexpr NumberField kDotNumbers[] = {{1, "lhs_contracting_dimensions", kListOfNumbers},
+                                       {2, "rhs_contracting_dimensions", kListOfNumbers},
+                                       {3, "lhs_batching_dimensions", kListOfNumbers},
+                                       {4, "rhs_batching_dimensions", kListOfNumbers}};
+constexpr NumberField kGatherNumbers[] = {
+    {1, "offset_dims", kListOfNumbers},           {2, "collapsed_slice_dims", kListOfNumbers},
+    {3, "start_index_map", kListOfNumbers},       {4, "index_vector_dim"},
+    {5, "operand_batching_dims", kListOfNumbers}, {6, "start_indices_batching_dims", kListOfNumbers}};
+constexpr NumberField kScatterNumbers[] = {
+    {1, "update_window_dims", kListOfNumbers},           {2, "inserted_window_dims", kListOfNumbers},
+    {3, "scatter_dims_to_operand_dims", kListOfNumbers}, {4, "index_vector_dim"},
+    {5, "input_batching_dims", kListOfNumbers},          {6, "scatter_indices_batching_dims", kListOfNumbers}};
+
+Attributes dimension_numbers(const SourceOp& op, std::span<const NumberField> fields) {
+  const std::string& message = op.attrs.text("dimension_numbers");
+  for_each_field(message, [&](const WireField& field) {
+    if (field.number > fields.back().number) refuse("its dimension numbers have the unknown field {}", field.number);
+  });
   Attributes attrs;
-  for (size_t i = 0; i < fields.size(); ++i) {
-    const bool is_list = fields[i].ends_with('s') || fields[i].ends_with("map");
-    attrs.set(fields[i], is_list ? Attribute(values[i]) : Attribute(values[i].empty() ? 0 : values[i].back()));
+  for (const NumberField& field : fields) {
+    const Ints values = repeated_integers(message, field.number);
+    attrs.set(field.name, field.is_list ? Attribute(values) : Attribute(values.empty() ? 0 : values.back()));
   }
   return attrs;
 }
@@ -39,10 +57,7 @@ int64_t one_integer(const SourceOp& op, size_t input, std::string_view what) {
 }
 
 Values xla_convolution(Builder& b, const SourceOp& op) {
-  Attributes attrs = dimension_numbers(
-      op, {"", "", "kernel_input_feature_dimension", "kernel_output_feature_dimension", "", "kernel_spatial_dimensions",
-           "input_batch_dimension", "input_feature_dimension", "output_batch_dimension", "output_feature_dimension",
-           "input_spatial_dimensions", "output_spatial_dimensions"});
+  Attributes attrs = dimension_numbers(op, kConvolutionNumbers);
   attrs.set("window_strides", op.constant_input(2, "strides").ints())
       .set("lhs_dilation", op.constant_input(4, "dilations").ints())
       .set("rhs_dilation", op.constant_input(5, "dilations").ints())
@@ -52,9 +67,7 @@ Values xla_convolution(Builder& b, const SourceOp& op) {
 }
 
 Values xla_dot(Builder& b, const SourceOp& op) {
-  return lower_as(b, op, "dot_general", op.inputs,
-                  dimension_numbers(op, {"lhs_contracting_dimensions", "rhs_contracting_dimensions",
-                                         "lhs_batching_dimensions", "rhs_batching_dimensions"}));
+  return lower_as(b, op, "dot_general", op.inputs, dimension_numbers(op, kDotNumbers));
 }
 
 Values xla_einsum(Builder& b, const SourceOp& op) {
@@ -62,15 +75,11 @@ Values xla_einsum(Builder& b, const SourceOp& op) {
 }
 
 Values xla_gather(Builder& b, const SourceOp& op) {
-  return lower_as(b, op, "dynamic_gather", op.inputs,
-                  dimension_numbers(op, {"offset_dims", "collapsed_slice_dims", "start_index_map", "index_vector_dim",
-                                         "operand_batching_dims", "start_indices_batching_dims"}));
+  return lower_as(b, op, "dynamic_gather", op.inputs, dimension_numbers(op, kGatherNumbers));
 }
 
 Values xla_scatter(Builder& b, const SourceOp& op) {
-  return lower_as(b, op, "scatter", op.inputs,
-                  dimension_numbers(op, {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
-                                         "index_vector_dim", "input_batching_dims", "scatter_indices_batching_dims"}));
+  return lower_as(b, op, "scatter", op.inputs, dimension_numbers(op, kScatterNumbers));
 }
 
 Values xla_dynamic_slice(Builder& b, const SourceOp& op) {

@@ -1,33 +1,20 @@
 #include "frontends/tensorflow/checkpoint/checkpoint.h"
 
 #include <charconv>
-#include <filesystem>
 
 #include "containers/sorted_table.h"
 #include "containers/wire.h"
+#include "frontends/tensorflow/fields.h"
 #include "frontends/tensorflow/graph_def.h"
 #include "frontends/tensorflow/op_defs.h"
 #include "ir/axes.h"
 #include "ir/tensor_views.h"
 #include "support/files.h"
 #include "support/fuzzing.h"
-#include "support/source_files.h"
 
 namespace tensorferry::tf {
 
 namespace {
-
-enum EntryField : uint32_t {
-  kEntryDType = 1,
-  kEntryShape = 2,
-  kShard = 3,
-  kOffset = 4,
-  kSize = 5,
-  kChecksum = 6,
-  kSlices = 7
-};
-// The single table describes a tensor with the same shape field, and its type elsewhere.
-constexpr auto kLegacyDType = static_cast<EntryField>(3);
 
 // A signed number in the code whose bytes sort as the numbers do: n one-bits for a length of n, then the value.
 std::string ordered_code(int64_t number) {
@@ -89,32 +76,32 @@ Tensor take_slice(Tensor tensor, const std::string& spec) {
 
 }  // namespace
 
-Strings data_files_of(const std::string& prefix) {
-  const std::string start = std::filesystem::path(prefix).filename().string() + ".data-";
-  Strings files;
-  std::error_code unlisted;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_of(prefix), unlisted)) {
-    if (entry.path().filename().string().starts_with(start)) files.push_back(entry.path().string());
-  }
+std::vector<Member> data_files_of(const Member& prefix) {
+  const std::string start = prefix.name() + ".data-";
+  std::vector<Member> files = prefix.folder().list();
+  std::erase_if(files, [&](const Member& file) { return !file.name().starts_with(start); });
   return files;
 }
 
-Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)), index_path_(prefix_ + ".index") {
-  const bool is_legacy = !std::filesystem::exists(index_path_) && std::filesystem::is_regular_file(prefix_);
-  if (is_legacy) index_path_ = prefix_;
+Checkpoint::Checkpoint(Member prefix) : prefix_(std::move(prefix)), index_(prefix_.with_suffix(".index")) {
+  const bool is_legacy = !index_.exists() && prefix_.is_file();
+  if (is_legacy) index_ = prefix_;
   // Only those that hold a wanted tensor are opened.
-  for (const std::string& file : data_files_of(prefix_)) SourceFiles::add_part(file);
-  naming_file(index_path_, [&] {
-    entries_ = read_sorted_table(open_model_file(index_path_));
+  for (const Member& file : data_files_of(prefix_)) file.protect();
+  naming_file(index_.path(), [&] {
+    const Bytes table = index_.open();
+    if (!is_sorted_table(table)) fail("it is truncated, or is not the index of a checkpoint");
+    entries_ = read_sorted_table(table);
     const Bytes& header = entries_[""];
     if (is_legacy) {
-      for (const std::string_view tensor : repeated_field(find_field(header.view(), 1).bytes, 1)) {
-        legacy_descriptions_[find_field(tensor, 1).text()] = header.slice(tensor);
+      for (const std::string_view tensor : repeated_field(
+               find_field(header.view(), fields::legacy_entry::kHeader).bytes, fields::legacy_header::kTensors)) {
+        legacy_descriptions_[find_field(tensor, fields::legacy_tensor::kName).text()] = header.slice(tensor);
       }
-    } else if (find_field(header.view(), 2).bits != 0) {
+    } else if (find_field(header.view(), fields::bundle_header::kIsBigEndian).bits != 0) {
       fail("it was written on a big-endian machine, which is not supported");
     }
-    shard_count_ = find_field(header.view(), 1).integer();
+    shard_count_ = find_field(header.view(), fields::bundle_header::kShards).integer();
   });
 }
 
@@ -123,10 +110,9 @@ std::optional<StoredTensor> Checkpoint::read(const std::string& name, const std:
   const auto& entries = is_legacy ? legacy_descriptions_ : entries_;
   const auto entry = entries.find(name);
   if (entry == entries.end() || name.empty()) return std::nullopt;
-  if (dtype_from_tensorflow(find_field(entry->second.view(), is_legacy ? kLegacyDType : kEntryDType).integer()) ==
-      DType::kUndefined) {
+  const uint32_t dtype_field = is_legacy ? fields::legacy_tensor::kDType : fields::bundle_entry::kDType;
+  if (dtype_from_tensorflow(find_field(entry->second.view(), dtype_field).integer()) == DType::kUndefined)
     return std::nullopt;
-  }
   StoredTensor stored;
   const Tensor whole = is_legacy ? read_legacy(name, entry->second) : read_whole(name, entry->second, stored);
   stored.tensor = slice.empty() ? whole : take_slice(whole, slice);
@@ -141,7 +127,7 @@ const Bytes& Checkpoint::slice_entry(const std::string& name, const SliceBounds&
   for (size_t i = 0; i < piece.starts.size(); ++i)
     key += ordered_code(piece.starts[i]) + ordered_code(piece.lengths[i]);
   const auto entry = entries_.find(key);
-  if (entry == entries_.end()) fail("{} lacks a slice of the tensor {}", quote(index_path_), quote(name));
+  if (entry == entries_.end()) fail("{} lacks a slice of the tensor {}", quote(index_.path()), quote(name));
   return entry->second;
 }
 
@@ -149,32 +135,36 @@ Tensor Checkpoint::assemble(const std::string& name, const std::vector<StoredSli
                             const Ints& dims) const {
   try {
     return assemble_slices(slices, dtype, dims);
+  } catch (const LimitExceeded& limit) {
+    throw LimitExceeded(fmt::format("{}: the tensor {}: {}", quote(index_.path()), quote(name), limit.what()));
   } catch (const Error& error) {
-    fail("{}: the tensor {} cannot be read: {}", quote(index_path_), quote(name), error.what());
+    fail("{}: the tensor {} cannot be read: {}", quote(index_.path()), quote(name), error.what());
   }
 }
 
 Tensor Checkpoint::read_whole(const std::string& name, const Bytes& entry, StoredTensor& stored) {
   std::vector<StoredSlice> slices;
-  for (const std::string_view slice : repeated_field(entry.view(), kSlices)) {
+  for (const std::string_view slice : repeated_field(entry.view(), fields::bundle_entry::kSlices)) {
     const SliceBounds bounds(slice);
     slices.push_back({bounds, read_data(name, slice_entry(name, bounds), stored)});
   }
   if (slices.empty()) return read_data(name, entry, stored);
-  return assemble(name, slices, dtype_from_tensorflow(find_field(entry.view(), kEntryDType).integer()),
-                  parse_static_shape(find_field(entry.view(), kEntryShape).bytes));
+  return assemble(name, slices, dtype_from_tensorflow(find_field(entry.view(), fields::bundle_entry::kDType).integer()),
+                  parse_static_shape(find_field(entry.view(), fields::bundle_entry::kShape).bytes));
 }
 
 Tensor Checkpoint::read_data(const std::string& name, const Bytes& entry, StoredTensor& stored) {
   constexpr size_t kVerifiedAtOnce = 1 << 16;
-  const auto number = [&](EntryField field) { return find_field(entry.view(), field).bits; };
-  const std::string path = fmt::format("{}.data-{:05}-of-{:05}", prefix_, number(kShard), shard_count_);
-  if (!shards_.contains(path)) shards_[path] = open_model_file(path);
+  const auto number = [&](uint32_t field) { return find_field(entry.view(), field).bits; };
+  const Member shard =
+      prefix_.with_suffix(fmt::format(".data-{:05}-of-{:05}", number(fields::bundle_entry::kShard), shard_count_));
+  const std::string path = shard.path();
+  if (!shards_.contains(path)) shards_[path] = shard.open();
   return naming_file(path, [&] {
-    const Bytes data = shards_[path].slice(number(kOffset), number(kSize));
-    const DType dtype = dtype_from_tensorflow(static_cast<int64_t>(number(kEntryDType)));
-    const Ints dims = parse_static_shape(find_field(entry.view(), kEntryShape).bytes);
-    const auto expected = static_cast<uint32_t>(number(kChecksum));
+    const Bytes data = shards_[path].slice(number(fields::bundle_entry::kOffset), number(fields::bundle_entry::kSize));
+    const DType dtype = dtype_from_tensorflow(static_cast<int64_t>(number(fields::bundle_entry::kDType)));
+    const Ints dims = parse_static_shape(find_field(entry.view(), fields::bundle_entry::kShape).bytes);
+    const auto expected = static_cast<uint32_t>(number(fields::bundle_entry::kChecksum));
     if (dtype == DType::kString) {
       Checksum checksum;
       Tensor strings = read_strings(data, dims, checksum);
@@ -191,14 +181,14 @@ Tensor Checkpoint::read_data(const std::string& name, const Bytes& entry, Stored
 }
 
 Tensor Checkpoint::read_legacy(const std::string& name, const Bytes& description) const {
-  const Ints whole = parse_static_shape(find_field(description.view(), kEntryShape).bytes);
-  const DType dtype = dtype_from_tensorflow(find_field(description.view(), kLegacyDType).integer());
-  constexpr uint32_t kLegacySlices = 4, kSavedSlice = 2, kSliceData = 3;
+  const Ints whole = parse_static_shape(find_field(description.view(), fields::legacy_tensor::kShape).bytes);
+  const DType dtype = dtype_from_tensorflow(find_field(description.view(), fields::legacy_tensor::kDType).integer());
   std::vector<StoredSlice> slices;
-  for (const std::string_view slice : repeated_field(description.view(), kLegacySlices)) {
+  for (const std::string_view slice : repeated_field(description.view(), fields::legacy_tensor::kSlices)) {
     const SliceBounds bounds(slice);
     const Bytes& entry = slice_entry(name, bounds);
-    const Bytes data = entry.slice(find_field(find_field(entry.view(), kSavedSlice).bytes, kSliceData).bytes);
+    const Bytes data = entry.slice(
+        find_field(find_field(entry.view(), fields::legacy_entry::kSlice).bytes, fields::legacy_slice::kData).bytes);
     slices.push_back({bounds, parse_tensor_values(data, dtype, bounds.dims_in(whole))});
   }
   return assemble(name, slices, dtype, whole);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "containers/source.h"
 #include "frontends/tensorflow/checkpoint/slices.h"
 
 namespace tensorferry::tf {
@@ -15,12 +16,12 @@ struct StoredTensor {
 };
 
 /// Those that exist.
-Strings data_files_of(const std::string& prefix);
+std::vector<Member> data_files_of(const Member& prefix);
 
 class Checkpoint {
  public:
   /// `prefix` is the path without ".index". Errors name the file at fault.
-  explicit Checkpoint(std::string prefix);
+  explicit Checkpoint(Member prefix);
 
   /// `slice` is empty, or as RestoreV2 spells it: "4 2 2,2:0,2". Unset if the checkpoint has no such tensor.
   std::optional<StoredTensor> read(const std::string& name, const std::string& slice);
@@ -32,8 +33,8 @@ class Checkpoint {
   Tensor read_legacy(const std::string& name, const Bytes& description) const;
   const Bytes& slice_entry(const std::string& name, const SliceBounds& piece) const;
 
-  std::string prefix_;
-  std::string index_path_;
+  Member prefix_;
+  Member index_;
   std::map<std::string, Bytes> entries_;
   /// Empty unless the checkpoint is a single table.
   std::map<std::string, Bytes> legacy_descriptions_;

@@ -4,14 +4,13 @@
 #include <set>
 
 #include "containers/wire.h"
+#include "frontends/tensorflow/fields.h"
 #include "ir/axes.h"
 #include "ir/strided_copy.h"
 #include "support/checked.h"
 
 namespace tensorferry::tf {
 namespace {
-
-enum SliceField : uint32_t { kExtents = 1, kExtentStart = 1, kExtentLength = 2 };
 
 // Overlaps are found by comparing pairs.
 constexpr size_t kMostSlices = 20'000;
@@ -98,9 +97,9 @@ Tensor assemble_strings(const std::vector<PlacedSlice>& slices, const Ints& dims
 }  // namespace
 
 SliceBounds::SliceBounds(std::string_view message) {
-  for (const std::string_view extent : repeated_field(message, kExtents)) {
-    const WireField length = find_field(extent, kExtentLength);
-    starts.push_back(find_field(extent, kExtentStart).integer());
+  for (const std::string_view extent : repeated_field(message, fields::slice::kExtents)) {
+    const WireField length = find_field(extent, fields::extent::kLength);
+    starts.push_back(find_field(extent, fields::extent::kStart).integer());
     lengths.push_back(length.number ? length.integer() : -1);
   }
 }
@@ -116,7 +115,8 @@ Ints SliceBounds::dims_in(const Ints& whole) const {
 }
 
 Tensor assemble_slices(const std::vector<StoredSlice>& slices, DType dtype, const Ints& dims) {
-  if (slices.size() > kMostSlices) fail("it has {} slices, and the limit is {}", slices.size(), kMostSlices);
+  if (slices.size() > kMostSlices)
+    throw LimitExceeded(fmt::format("it has {} slices, and the limit is {}", slices.size(), kMostSlices));
   int64_t covered = 0;
   for (const auto& [bounds, tensor] : slices) {
     if (tensor.dtype() != dtype || tensor.dims() != bounds.dims_in(dims)) fail("a slice is not of its declared type");

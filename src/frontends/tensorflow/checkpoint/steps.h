@@ -2,17 +2,18 @@
 #pragma once
 
 #include <optional>
-#include <string>
+
+#include "containers/source.h"
 
 namespace tensorferry::tf {
 
 /// The folder's file `checkpoint`, if it has one that starts as TensorFlow's list of steps does.
-std::optional<std::string> find_step_list(const std::string& folder);
+std::optional<Member> find_step_list(const Member& folder);
 
 /// The prefix of the step that this list names as the latest. Fails if its weights are missing.
-std::string latest_step(const std::string& list);
+Member latest_step(const Member& list);
 
 /// The prefix of the weights that belong to a graph's .meta file.
-std::string weights_of_graph(const std::string& meta_file);
+Member weights_of_graph(const Member& meta_file);
 
 }  // namespace tensorferry::tf

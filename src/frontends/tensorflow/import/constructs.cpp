@@ -50,7 +50,8 @@ class ConstructFinder {
   int64_t depth(int context) const {
     int64_t count = 0;
     for (; context != 0; context = parent(context)) {
-      if (++count > limits::kNesting) fail("loops and branches nest deeper than the limit of {}", limits::kNesting);
+      if (++count > limits::kNesting)
+        throw LimitExceeded(fmt::format("loops and branches nest deeper than the limit of {}", limits::kNesting));
     }
     return count;
   }

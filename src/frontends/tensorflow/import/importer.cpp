@@ -32,7 +32,8 @@ struct Importer::Scope {
   }
   bool is_inside(const Construct& other) const { return construct == &other || (parent && parent->is_inside(other)); }
   int64_t deeper() const {
-    if (depth >= limits::kNesting) fail("its calls and regions nest deeper than the limit of {}", limits::kNesting);
+    if (depth >= limits::kNesting)
+      throw LimitExceeded(fmt::format("its calls and regions nest deeper than the limit of {}", limits::kNesting));
     return depth + 1;
   }
   Scope inner(Graph& region, const Construct& owner) const {

@@ -1,7 +1,5 @@
 #include "frontends/tensorflow/import/initialise.h"
 
-#include <filesystem>
-
 #include "frontends/tensorflow/import/importer.h"
 #include "frontends/tensorflow/import/vocabulary.h"
 #include "frontends/tensorflow/lowerings.h"
@@ -19,7 +17,7 @@ bool fills_table(std::string_view op) {
 // Records what each variable and table is given. The values are nodes of a scratch model, to be folded afterwards.
 class Initialiser : public Resources {
  public:
-  Initialiser(Model& model, Checkpoint* checkpoint, std::string folder)
+  Initialiser(Model& model, Checkpoint* checkpoint, Member folder)
       : Resources(model), checkpoint_(checkpoint), folder_(std::move(folder)) {}
 
   std::optional<Values> import(const Site& site) override {
@@ -147,18 +145,19 @@ class Initialiser : public Resources {
     const Tensor* given = site.inputs.size() == 2 ? site.inputs[1].constant() : nullptr;
     if (!given || given->count() != 1 || !site.attrs.has("key_index"))
       fail("{} is not supported there", printable(site.op));
-    const std::string name = std::filesystem::path(given->strings()[0]).filename();
-    const std::string asset = path_inside(folder_, "assets/" + name);
-    const std::string path = std::filesystem::is_directory(folder_of(asset)) ? asset : path_inside(folder_, name);
-    const auto [keys, values] = naming_file(path, [&] {
-      return parse_vocabulary(open_model_file(path).view(), site.attrs, table.attrs.dtype("key_dtype"),
+    const std::string path = given->strings()[0];
+    const std::string name = path.substr(path.rfind('/') + 1);
+    const Member asset = folder_.inside("assets/" + name);
+    const Member file = asset.folder().is_folder() ? asset : folder_.inside(name);
+    const auto [keys, values] = naming_file(file.path(), [&] {
+      return parse_vocabulary(file.open().view(), site.attrs, table.attrs.dtype("key_dtype"),
                               table.attrs.dtype("value_dtype"));
     });
-    return {table, {model_.constant(keys), model_.constant(values)}, path};
+    return {table, {model_.constant(keys), model_.constant(values)}, file.path()};
   }
 
   Checkpoint* checkpoint_;
-  std::string folder_;
+  Member folder_;
   SavedState state_;
   std::map<std::string, Value> variables_;
   std::map<std::string, FilledTable> tables_;
@@ -189,7 +188,7 @@ void restore_by_object(const MetaGraph& meta, const Body& top, Checkpoint& check
 
 }  // namespace
 
-SavedState initialise(const MetaGraph& meta, const Body& top, Checkpoint* checkpoint, const std::string& folder) {
+SavedState initialise(const MetaGraph& meta, const Body& top, Checkpoint* checkpoint, const Member& folder) {
   Model scratch;
   Initialiser initialiser(scratch, checkpoint, folder);
   Importer importer(meta.graph, top, scratch, initialiser);

@@ -8,6 +8,6 @@ namespace tensorferry::tf {
 
 /// Evaluates the graph's own restore and init operators, which is the one way to tell which saved tensor belongs to
 /// which variable. `checkpoint` may be null. Vocabulary files are sought in `folder`.
-SavedState initialise(const MetaGraph& meta, const Body& top, Checkpoint* checkpoint, const std::string& folder);
+SavedState initialise(const MetaGraph& meta, const Body& top, Checkpoint* checkpoint, const Member& folder);
 
 }  // namespace tensorferry::tf

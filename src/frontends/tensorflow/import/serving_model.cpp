@@ -24,7 +24,7 @@ bool is_bookkeeping(const NodeDef& node) {
 
 class ServingModelBuilder {
  public:
-  ServingModelBuilder(const MetaGraph& meta, Checkpoint* checkpoint, const std::string& folder, const Options& options)
+  ServingModelBuilder(const MetaGraph& meta, Checkpoint* checkpoint, const Member& folder, const Options& options)
       : meta_(meta),
         options_(options),
         top_(meta.graph.nodes, {}, meta.graph),
@@ -229,7 +229,7 @@ class ServingModelBuilder {
 }  // namespace
 
 Model build_serving_model(const MetaGraph& meta, const SignatureDef* signature, Checkpoint* checkpoint,
-                          const std::string& folder, const Options& options) {
+                          const Member& folder, const Options& options) {
   return ServingModelBuilder(meta, checkpoint, folder, options).build(signature);
 }
 

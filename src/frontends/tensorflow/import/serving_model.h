@@ -11,6 +11,6 @@ namespace tensorferry::tf {
 /// The source model between the ends that `signature` and the options name. With neither, the ends are the
 /// placeholders and the tensors that nothing consumes. `signature` and `checkpoint` may be null.
 Model build_serving_model(const MetaGraph& meta, const SignatureDef* signature, Checkpoint* checkpoint,
-                          const std::string& folder, const Options& options);
+                          const Member& folder, const Options& options);
 
 }  // namespace tensorferry::tf
