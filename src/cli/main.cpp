@@ -137,6 +137,12 @@ int run(Strings words) {
     return report_failure(arguments, error.what(), error.obstacles());
   } catch (const Error& error) {
     return report_failure(arguments, error.what(), {});
+  } catch (const LimitExceeded& limit) {
+    return report_failure(arguments, limit.what(), {});
+  } catch (const std::bad_alloc&) {
+    return report_failure(arguments, "out of memory", {});
+  } catch (const std::logic_error& bug) {
+    return report_failure(arguments, ("internal error: " + printable(bug.what())).c_str(), {});
   }
 }
 

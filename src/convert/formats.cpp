@@ -110,7 +110,7 @@ Model read_model(const std::string& path, const Options& options) {
   if (options.trace) options.trace(fmt::format("reading {} as {}", quote(file.path()), format.name));
   return naming_file(file.path(), [&] {
     Model model = format.read(file, options);
-    hlo::expand_call_modules(model);
+    hlo::expand_call_modules(model, options);
     return model;
   });
 }

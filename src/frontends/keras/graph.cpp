@@ -5,6 +5,7 @@
 #include "frontends/keras/calls.h"
 #include "frontends/keras/config_keys.h"
 #include "frontends/keras/lowerings.h"
+#include "recipes/source_paths.h"
 #include "support/limits.h"
 
 namespace tensorferry::keras {
@@ -328,6 +329,10 @@ class GraphBuilder {
 
   // A layer's first output has its name, and its later ones, of this call or another, a number after it.
   Tensors call(const Layer& layer, Arguments arguments, const std::string& name, size_t outputs = 1) {
+    // Paths name ends and states, so a long one cannot be shortened.
+    constexpr size_t kLongestLayerPath = 4096;
+    if (name.size() > kLongestLayerPath)
+      throw LimitExceeded(fmt::format("the path of a layer is longer than the limit of {} bytes", kLongestLayerPath));
     forget_masks(layer, arguments);
     lose_masks_in_casts(layer, arguments, name);
     const bool was_training = training_;
@@ -339,7 +344,7 @@ class GraphBuilder {
       if (drops_mask(layer)) result.mask = {};
       if (!result.value.name().empty()) result = emit(helper_layer("Alias"), Arguments::of({result}), name, 1)[0];
       const int earlier = output_counts_[name]++;
-      result.value.set_name(earlier == 0 ? name : fmt::format("{}:{}", name, earlier));
+      result.value.set_name(paths_.claim(earlier == 0 ? name : output_path(name, earlier)));
     }
     return results;
   }
@@ -535,6 +540,7 @@ class GraphBuilder {
   Version version_;
   Model model_;
   std::map<std::string, int> output_counts_;
+  SourcePaths paths_;
   std::set<size_t> unmasked_;
   /// Inside a call with training=True.
   bool training_ = false;

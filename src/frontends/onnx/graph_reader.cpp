@@ -111,10 +111,8 @@ struct GraphReader::Scope {
     fail("{} is used before it is defined", quote(name));
   }
 
-  void define(std::string_view name, Value value) {
-    if (name.empty()) return;
+  void bind(std::string_view name, Value value) {
     if (!values.emplace(name, value).second) fail("{} is defined twice", quote(name));
-    if (value && !call && value.name().empty()) value.set_name(std::string(name));
   }
 
   void declare(const std::vector<std::string_view>& value_infos) {
@@ -137,7 +135,7 @@ struct GraphReader::NodeMessage {
         outputs(repeated_field(message, fields::node::kOutput)) {
     std::string name = find_field(message, fields::node::kName).text();
     if (name.empty() && !outputs.empty()) name = outputs[0].empty() ? outputs.back() : outputs[0];
-    origin = make_origin(scope.call ? scope.call->name + "/" + name : name, std::string(op));
+    origin = make_origin(scope.call ? scoped_path(scope.call->name, name) : name, std::string(op));
     for (const std::string_view attribute : repeated_field(message, fields::node::kAttribute)) {
       const std::string_view reference = find_field(attribute, fields::attribute::kReference).bytes;
       if (reference.empty()) {
@@ -174,6 +172,8 @@ void GraphReader::add_function(std::string_view message) {
 
 void GraphReader::read_main(std::string_view graph, const Main& main) {
   trusts_sizes_ = main.trusts_sizes;
+  paths_ = main.paths;
+  unreserved_ = graph;
   if (!functions_.empty()) count_inlined(graph, fields::graph::kNode);
   Scope scope{.graph = &model_.main(), .opsets = &main.opsets};
   read_initializers(graph, scope);
@@ -187,7 +187,7 @@ void GraphReader::read_main(std::string_view graph, const Main& main) {
     }
     const Type type = with_distinct_sizes(type_in(input));
     if (name.empty() || !type.is_defined()) fail("the input {} lacks a name or a type", quote(name));
-    scope.define(name, model_.add_input(std::string(name), type));
+    define(scope, name, model_.add_input(std::string(name), type));
   }
   read_nodes(graph, fields::graph::kNode, scope);
   for (const std::string_view output : repeated_field(graph, fields::graph::kOutput)) {
@@ -224,12 +224,44 @@ void GraphReader::count_inlined(std::string_view message, uint32_t field) {
   }
 }
 
+// The main graph's names differ from one another, and stay as they are. Most models have no others.
+void GraphReader::reserve_main_names() {
+  for_each_field(std::exchange(unreserved_, {}), [&](const WireField& field) {
+    if (field.number == fields::graph::kInput) paths_->claim(std::string(name_in(field.bytes)));
+    if (field.number == fields::graph::kInitializer)
+      paths_->claim(find_field(field.bytes, fields::tensor::kName).text());
+    if (field.number != fields::graph::kNode) return;
+    for (const std::string_view name : repeated_field(field.bytes, fields::node::kOutput))
+      paths_->claim(std::string(name));
+  });
+}
+
+void GraphReader::define(Scope& scope, std::string_view name, Value value, const OriginPtr& origin) {
+  if (name.empty()) return;
+  const SourcePaths::Place place{*scope.graph, origin, scope.before};
+  if (paths_ && scope.depth == 0) {
+    value = paths_->give(value, std::string(name), place);
+  } else if (paths_) {
+    reserve_main_names();
+    value = paths_->claim_and_give(value, scope.call ? scoped_path(scope.call->name, name) : std::string(name), place);
+  }
+  scope.bind(name, value);
+}
+
 void GraphReader::read_initializers(std::string_view graph, Scope& scope) {
   for_each_field(graph, [&](const WireField& field) {
     if (field.number != fields::graph::kInitializer && field.number != fields::graph::kSparseInitializer) return;
     const NamedTensor read =
         field.number == fields::graph::kInitializer ? tensors_.dense(field.bytes) : tensors_.sparse(field.bytes);
-    scope.define(read.name, model_.constant(read.tensor));
+    const Value constant = model_.constant(read.tensor);
+    // One that is also an input is told from others by being a constant, so it gets no value of its own.
+    const auto has_its_name = [&](std::string_view input) { return name_in(input) == read.name; };
+    if (paths_ && paths_->is_asked(std::string(read.name)) &&
+        std::ranges::any_of(repeated_field(graph, fields::graph::kInput), has_its_name)) {
+      scope.bind(read.name, constant);
+      return constant.add_path(std::string(read.name));
+    }
+    define(scope, read.name, constant);
   });
   scope.declare(repeated_field(graph, fields::graph::kValueInfo));
   scope.declare(repeated_field(graph, fields::graph::kOutput));
@@ -255,6 +287,7 @@ void GraphReader::read_node(const NodeMessage& node, Scope& scope) {
   if (std::ssize(node.outputs) > limits::kOutputsOfOneNode) fail("it has {} outputs", node.outputs.size());
   Values inputs;
   for (const std::string_view name : node.inputs) inputs.push_back(name.empty() ? Value() : scope.find(name));
+  const size_t first_new_value = model_.value_count();
   const auto function = functions_.find({node.domain, node.op, node.overload});
   const Values results = function != functions_.end() ? call_function(function->second, node, inputs, scope)
                          : node.domain.empty() && node.op == "Constant" ? Values{read_constant(node)}
@@ -262,7 +295,14 @@ void GraphReader::read_node(const NodeMessage& node, Scope& scope) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size() || !results[i]) fail("it has no output {}", i);
-    scope.define(node.outputs[i], results[i]);
+    // What a function made has the caller's name first.
+    const Value result = results[i];
+    const bool is_named_inside =
+        paths_ && result.id() >= first_new_value && !result.name().empty() && !paths_->is_asked(result.name());
+    const std::string inner_path = is_named_inside ? result.name() : "";
+    if (is_named_inside) result.set_name("");
+    define(scope, node.outputs[i], result, node.origin);
+    result.add_path(inner_path);
   }
 }
 
@@ -277,7 +317,8 @@ Values GraphReader::call_function(std::string_view function, const NodeMessage& 
   }
   const auto formals = repeated_field(function, fields::function::kInput);
   if (inputs.size() > formals.size()) fail("its function takes only {} inputs", formals.size());
-  for (size_t i = 0; i < formals.size(); ++i) scope.define(formals[i], i < inputs.size() ? inputs[i] : Value());
+  for (size_t i = 0; i < formals.size(); ++i)
+    define(scope, formals[i], i < inputs.size() ? inputs[i] : Value(), call.origin);
   scope.declare(repeated_field(function, fields::function::kValueInfo));
   read_nodes(function, fields::function::kNode, scope);
   Values results;
@@ -364,7 +405,7 @@ Graph& GraphReader::read_region(const AttributeMessage& attribute, std::string_v
   for (const std::string_view input : repeated_field(graph, fields::graph::kInput)) {
     const auto saved = scope.values.find(name_in(input));
     if (saved != scope.values.end() && saved->second.constant()) continue;
-    scope.define(name_in(input), region.add_argument(trusted_part(type_in(input))));
+    define(scope, name_in(input), region.add_argument(trusted_part(type_in(input))));
   }
   read_nodes(graph, fields::graph::kNode, scope);
   Values results;

@@ -11,6 +11,7 @@
 
 #include "frontends/onnx/tensor_reader.h"
 #include "ir/model.h"
+#include "recipes/source_paths.h"
 #include "support/inlined_size.h"
 
 namespace tensorferry::onnx_input {
@@ -36,6 +37,7 @@ class GraphReader {
     std::function<bool(std::string_view name)> is_frozen;
     /// False once the user has changed the sizes of the inputs.
     bool trusts_sizes;
+    SourcePaths paths;
   };
   void read_main(std::string_view graph, const Main& main);
 
@@ -49,6 +51,8 @@ class GraphReader {
   using Bindings = std::map<std::string_view, AttributeMessage>;
 
   void count_inlined(std::string_view message, uint32_t field);
+  void reserve_main_names();
+  void define(Scope& scope, std::string_view name, Value value, const OriginPtr& origin = nullptr);
   void read_initializers(std::string_view graph, Scope& scope);
   void read_nodes(std::string_view message, uint32_t field, Scope& scope);
   void read_node(const NodeMessage& node, Scope& scope);
@@ -64,6 +68,10 @@ class GraphReader {
 
   Model& model_;
   TensorReader tensors_;
+  /// Unset for the bodies of standard operators, whose values get no paths.
+  std::optional<SourcePaths> paths_;
+  /// The main graph, until its names are reserved.
+  std::string_view unreserved_;
   /// By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::string_view> functions_;
   /// A function is known by where its message starts.

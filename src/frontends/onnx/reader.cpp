@@ -67,7 +67,7 @@ Model read_model(const Member& file, const Options& options) {
   };
   const bool reshapes = std::any_of(options.inputs.begin(), options.inputs.end(),
                                     [](const InputSpec& input) { return input.shape.has_value(); });
-  reader.read_main(graph.bytes, {opsets, is_frozen, !reshapes});
+  reader.read_main(graph.bytes, {opsets, is_frozen, !reshapes, SourcePaths(options)});
   for (const std::string& name : options.ignore_default) model.info.input_defaults.erase(name);
   if (const size_t count = model.info.input_defaults.size()) {
     model.note(fmt::format("{} of the inputs have defaults, which --use_default '*' would make constants", count));

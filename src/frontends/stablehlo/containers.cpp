@@ -35,7 +35,8 @@ Strings port_names(const Strings& paths, std::string_view stem) {
 }
 
 // `used` are the positions among `inputs` of those that the module takes.
-Model model_of(const Module& module, const std::vector<Module::Port>& inputs, const Ints& used) {
+Model model_of(const Module& module, const std::vector<Module::Port>& inputs, const Ints& used,
+               const Options& options) {
   Model model;
   Strings paths;
   for (const Module::Port& port : inputs) paths.push_back(port.name);
@@ -44,7 +45,9 @@ Model model_of(const Module& module, const std::vector<Module::Port>& inputs, co
     if (!inputs[i].type.is_defined()) fail("ONNX has no type for its input {}", quote(input_names[i]));
     model.add_input(input_names[i], inputs[i].type);
   }
-  const Values results = module.inline_main(model.main().terminator(), pick(model.main().arguments(), used), "");
+  SourcePaths tensor_paths(options);
+  const Values results =
+      module.inline_main(model.main().terminator(), pick(model.main().arguments(), used), "", tensor_paths);
   paths = module.output_names();
   for (std::string& path : paths) {
     constexpr std::string_view kRoot = "result";
@@ -58,14 +61,14 @@ Model model_of(const Module& module, const std::vector<Module::Port>& inputs, co
   return model;
 }
 
-void expand_call_module(Node& node) {
+void expand_call_module(Node& node, SourcePaths& paths) {
   check_calling_convention(node.attrs.integer("version"));
   if (node.attrs.has("dim_args_spec") && !node.attrs.texts("dim_args_spec").empty()) {
     refuse("it has a dim_args_spec, which TensorFlow no longer runs");
   }
   const Module module(node.attrs.tensor("module").bytes(),
                       node.attrs.has("platforms") ? node.attrs.texts("platforms") : Strings());
-  const Values results = module.inline_main(node, node.inputs(), node.origin->name + "/");
+  const Values results = module.inline_main(node, node.inputs(), node.origin->name, paths);
   if (results.size() != node.outputs().size())
     fail("it has {} outputs, and its module {}", node.outputs().size(), results.size());
   // The node stays, so that --outputs can name its tensors.
@@ -80,17 +83,17 @@ std::optional<Member> locate_artifact(const Member& given, const Bytes& content)
   return is_bytecode(content.view()) ? std::optional(given) : std::nullopt;
 }
 
-Model read_artifact(const Member& file, const Options&) {
+Model read_artifact(const Member& file, const Options& options) {
   const Module module(file.open(), {});
   const std::vector<Module::Port> inputs = module.inputs();
-  return model_of(module, inputs, axis_range(0, std::ssize(inputs)));
+  return model_of(module, inputs, axis_range(0, std::ssize(inputs)), options);
 }
 
 std::optional<Member> locate_exported(const Member& given, const Bytes& content) {
   return is_exported(content) ? std::optional(given) : std::nullopt;
 }
 
-Model read_exported(const Member& file, const Options&) {
+Model read_exported(const Member& file, const Options& options) {
   const Exported exported = parse_exported(file.open());
   const Module module(exported.artifact, exported.platforms);
   const std::vector<Module::Port> used = module.inputs();
@@ -104,14 +107,15 @@ Model read_exported(const Member& file, const Options&) {
       if (Dim& dim = (*port.type.shape)[axis]; dim.is_unknown()) dim = named[axis];
     }
   }
-  return model_of(module, inputs, exported.used_inputs);
+  return model_of(module, inputs, exported.used_inputs, options);
 }
 
-void expand_call_modules(Model& model) {
-  walk(model.main(), [](Node& node) {
+void expand_call_modules(Model& model, const Options& options) {
+  SourcePaths paths(options);
+  walk(model.main(), [&](Node& node) {
     if (node.op.name() != "tf.XlaCallModule") return;
     try {
-      expand_call_module(node);
+      expand_call_module(node, paths);
     } catch (const Refusal& refusal) {
       node.op = Op::kRefused;
       node.attrs = attributes_of(refusal);

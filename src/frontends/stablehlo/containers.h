@@ -15,6 +15,6 @@ std::optional<Member> locate_exported(const Member& given, const Bytes& content)
 Model read_exported(const Member& file, const Options& options);
 
 /// Replaces each XlaCallModule node by the nodes of its module.
-void expand_call_modules(Model& model);
+void expand_call_modules(Model& model, const Options& options);
 
 }  // namespace tensorferry::hlo

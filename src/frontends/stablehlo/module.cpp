@@ -86,16 +86,17 @@ class Module::Counter {
 
 class Module::Importer {
  public:
-  /// Where nodes go, and how their names start.
+  /// Where nodes go, and how their paths start.
   struct Place {
     Node* before;
-    std::string prefix;
+    std::string scope;
     int depth = 0;
 
     Graph& graph() const { return *before->graph(); }
   };
 
-  explicit Importer(const Module& module) : module_(module), code_(module.code_), leaves_(code_.values.size()) {}
+  Importer(const Module& module, SourcePaths& paths)
+      : module_(module), paths_(paths), code_(module.code_), leaves_(code_.values.size()) {}
 
   Values inline_block(const Block& block, const Values& arguments, Place place) {
     if (++place.depth > limits::kNesting)
@@ -140,9 +141,19 @@ class Module::Importer {
 
   OriginPtr origin_of(const Operation& op, const std::string& name, const Place& place) const {
     const std::string_view given = name_at(code_, op.location).substr(0, kLongestName);
-    std::string path = place.prefix + (given.empty() ? fmt::format("{}_{}", name, imported_) : std::string(given));
-    if (path.size() > kLongestName) path.erase(0, path.find('/', path.size() - kLongestName) + 1);
+    std::string path = paths_.claim(
+        scoped_path(place.scope, given.empty() ? fmt::format("{}_{}", name, imported_) : std::string(given)));
     return make_origin(std::move(path), op.dialect == "vhlo" ? "stablehlo." + name : name);
+  }
+
+  // Equal constants are one value, so they go without a path unless it is asked for.
+  void define(const Operation& op, Values values, const OriginPtr& origin, const Place& place) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      std::string path = output_path(origin->name, i);
+      if (!values[i].constant() || paths_.is_asked(path))
+        values[i] = paths_.give(values[i], std::move(path), {place.graph(), origin, place.before});
+    }
+    bind(op.results, values);
   }
 
   void import(const Operation& op, const Place& place) {
@@ -152,16 +163,17 @@ class Module::Importer {
       place.graph().model().note(
           "the model's assertions and effects are dropped, so inputs that JAX would reject give no error");
     if (op.results.empty()) return;
-    if (passes_operands_on(name)) return bind(op.results, values_of(op.operands));
+    if (name == "tuple") return bind(op.results, values_of(op.operands));
     const OriginPtr origin = origin_of(op, name, place);
+    if (passes_operands_on(name)) return define(op, values_of(op.operands), origin, place);
     try {
       if (op.dialect != "vhlo" || (!is_structural(name) && !find_lowering(name))) throw Unsupported();
-      bind(op.results, import_known(op, name, origin, place));
+      define(op, import_known(op, name, origin, place), origin, place);
     } catch (const Refusal& refusal) {
       const Node& node =
           place.graph().add_node(Op::kRefused, values_of(op.operands), tensorferry::attributes_of(refusal),
                                  types_of(op.results), origin, place.before);
-      bind(op.results, node.outputs());
+      define(op, node.outputs(), origin, place);
     }
   }
 
@@ -186,7 +198,7 @@ class Module::Importer {
       target = attrs.text("name");
     } else if (name == "call" || name == "composite") {
       const Block& body = module_.function(attrs.text(name == "call" ? "callee" : "decomposition")).regions[0];
-      return inline_block(body, inputs, {place.before, origin->name + "/", place.depth});
+      return inline_block(body, inputs, {place.before, origin->name, place.depth});
     }
     return add_node(op, target, attrs, origin, place).outputs();
   }
@@ -211,12 +223,13 @@ class Module::Importer {
       Graph& region = place.graph().model().new_region();
       node.add_region(region);
       for (const Type& type : types_of(block->arguments)) region.add_argument(type);
-      region.set_results(inline_block(*block, region.arguments(), {&region.terminator(), place.prefix, place.depth}));
+      region.set_results(inline_block(*block, region.arguments(), {&region.terminator(), place.scope, place.depth}));
     }
     return node;
   }
 
   const Module& module_;
+  SourcePaths& paths_;
   const Bytecode& code_;
   /// What each value stands for in the call that is being inlined. A tuple has several tensors.
   std::vector<Values> leaves_;
@@ -280,7 +293,7 @@ Strings Module::output_names() const {
   return names;
 }
 
-Values Module::inline_main(Node& before, const Values& inputs, const std::string& prefix) const {
+Values Module::inline_main(Node& before, const Values& inputs, const std::string& scope, SourcePaths& paths) const {
   const Block& main = function("main").regions[0];
   Graph& graph = *before.graph();
   if (inputs.size() != this->inputs().size()) {
@@ -294,15 +307,16 @@ Values Module::inline_main(Node& before, const Values& inputs, const std::string
   auto input = inputs.begin();
   for (const ValueId id : main_inputs()) {
     for (const Type& type : leaf_types(code_, id)) {
-      arguments.push_back(is_token(code_, id) ? graph.model().constant(Tensor::zeros(DType::kBool, {}))
-                                              : graph
-                                                    .add_node(std::string(kPrefix) + "argument", {*input++}, {}, {type},
-                                                              make_origin(prefix + "main", "argument"), &before)
-                                                    .output());
+      arguments.push_back(is_token(code_, id)
+                              ? graph.model().constant(Tensor::zeros(DType::kBool, {}))
+                              : graph
+                                    .add_node(std::string(kPrefix) + "argument", {*input++}, {}, {type},
+                                              make_origin(scoped_path(scope, "main"), "argument"), &before)
+                                    .output());
     }
   }
   Counter(*this).count(main);
-  const Values results = Importer(*this).inline_block(main, arguments, {&before, prefix});
+  const Values results = Importer(*this, paths).inline_block(main, arguments, {&before, scope});
   Values tensors;
   auto result = results.begin();
   for (const ValueId id : results_of(main)) {

@@ -5,6 +5,7 @@
 
 #include "frontends/stablehlo/bytecode.h"
 #include "ir/model.h"
+#include "recipes/source_paths.h"
 
 namespace tensorferry::hlo {
 
@@ -27,8 +28,8 @@ class Module {
   /// One for each result of `inline_main`.
   Strings output_names() const;
 
-  /// Adds the nodes of `main`, with all calls inlined, in front of `before`. Their names start with `prefix`.
-  Values inline_main(Node& before, const Values& inputs, const std::string& prefix) const;
+  /// Adds the nodes of `main`, with all calls inlined, in front of `before`. Their paths start with `scope`.
+  Values inline_main(Node& before, const Values& inputs, const std::string& scope, SourcePaths& paths) const;
 
  private:
   class Counter;

@@ -57,7 +57,10 @@ std::optional<Member> locate_model(const Member& given, const Bytes& content) {
 Strings list_signatures(const Member& file, const Options&) { return signature_keys(FlatTable::root(file.open())); }
 
 Model read_model(const Member& file, const Options& options) {
-  ReadingContext context{.root = FlatTable::root(file.open()), .dequantize = options.dequantize, .fp16 = options.fp16};
+  ReadingContext context{.root = FlatTable::root(file.open()),
+                         .dequantize = options.dequantize,
+                         .fp16 = options.fp16,
+                         .paths = SourcePaths(options)};
   if (const auto version = context.root.scalar<uint32_t>(slot::model::kVersion); version != kSchemaVersion) {
     fail("its schema has version {}, and only version {} is known", version, kSchemaVersion);
   }

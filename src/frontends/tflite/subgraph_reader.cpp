@@ -7,11 +7,12 @@
 
 namespace tensorferry::tflite {
 
-SubgraphReader::SubgraphReader(ReadingContext& context, int64_t index, Graph& graph)
+SubgraphReader::SubgraphReader(ReadingContext& context, int64_t index, Graph& graph, std::string scope)
     : context_(context),
       index_(index),
       table_(context.root.item(slot::model::kSubgraphs, index, "subgraph")),
-      graph_(graph) {
+      graph_(graph),
+      scope_(std::move(scope)) {
   require_known_fields(table_, "SubGraph", slot::subgraph::kEnd);
 }
 
@@ -68,11 +69,21 @@ Values SubgraphReader::values_of(const Ints& indices) {
   return values;
 }
 
+std::string SubgraphReader::path_of(const std::string& name) const {
+  return scope_.empty() ? name : scoped_path(scope_, name);
+}
+
 void SubgraphReader::define(int64_t index, Value value) {
   if (index == -1) return;
   if (!value) fail("an omitted tensor is passed on as {}", quote(tensor(index).name));
   if (tensor(index).is_variable) return assign(variable_name(index), value);
-  if (value.name().empty()) value.set_name(tensor(index).name);
+  const std::string& name = tensor(index).name;
+  const bool is_new = value.name().empty();
+  const SourcePaths::Place place{graph_, origin_};
+  value = context_.paths.claim_and_give(value, path_of(name), place);
+  // A tensor of a call that is inlined into the main graph is also known by its bare name.
+  const bool is_inlined = !scope_.empty() && !graph_.owner() && !context_.stored;
+  if (is_inlined && is_new && !context_.paths.is_taken(name)) value = context_.paths.claim_and_give(value, name, place);
   values_[index] = value;
 }
 
@@ -104,7 +115,7 @@ Values SubgraphReader::read(const Values& arguments) {
   for (int64_t i = 0, count = table_.count(slot::subgraph::kOperators); i < count; ++i) {
     const Operator op = read_operator(context_.root, table_.item(slot::subgraph::kOperators, i, "operator"));
     const bool is_named = !op.outputs.empty() && op.outputs[0] != -1;
-    origin_ = make_origin(is_named ? tensor(op.outputs[0]).name : fmt::format("operator_{}", i), op.name);
+    origin_ = make_origin(path_of(is_named ? tensor(op.outputs[0]).name : fmt::format("operator_{}", i)), op.name);
     try {
       read_node(op);
     } catch (const Refusal& refusal) {
@@ -142,7 +153,7 @@ void SubgraphReader::read_flex(const Operator& op) {
 }
 
 Values SubgraphReader::call(int64_t subgraph, Graph& graph, const Values& arguments) {
-  return SubgraphReader(context_, subgraph, graph).read(arguments);
+  return SubgraphReader(context_, subgraph, graph, origin_->name).read(arguments);
 }
 
 void SubgraphReader::read_if(const Operator& op) {

@@ -8,6 +8,7 @@
 #include "frontends/tensorflow/graph_def.h"
 #include "frontends/tflite/operators.h"
 #include "frontends/tflite/tensors.h"
+#include "recipes/source_paths.h"
 
 namespace tensorferry::tflite {
 
@@ -16,6 +17,7 @@ struct ReadingContext {
   FlatTable root;
   bool dequantize = false;
   bool fp16 = false;
+  SourcePaths paths;
   /// The sum of TensorInfo::copied_bytes.
   int64_t copied_bytes = 0;
   /// The names of the variables that stand for variable tensors, by subgraph and tensor.
@@ -30,7 +32,8 @@ struct ReadingContext {
 /// The subgraph must have passed check_expansion.
 class SubgraphReader {
  public:
-  SubgraphReader(ReadingContext& context, int64_t index, Graph& graph);
+  /// `scope` is the path of the operator that calls it.
+  SubgraphReader(ReadingContext& context, int64_t index, Graph& graph, std::string scope = "");
 
   const FlatTable& table() const { return table_; }
   const TensorInfo& tensor(int64_t index);
@@ -44,6 +47,7 @@ class SubgraphReader {
   Value value_of(int64_t index);
   Values values_of(const Ints& indices);
   Value initial_value(int64_t index);
+  std::string path_of(const std::string& name) const;
   void define(int64_t index, Value value);
   void define_outputs(const Operator& op, const Values& values);
   Node& add_node(Op op, const Values& inputs, Attributes attrs, const Types& results);
@@ -83,6 +87,7 @@ class SubgraphReader {
   int64_t index_;
   FlatTable table_;
   Graph& graph_;
+  std::string scope_;
   OriginPtr origin_;
   std::unordered_map<int64_t, TensorInfo> tensors_;
   /// A resource is a constant string, its name.

@@ -21,44 +21,58 @@ size_t index_of(const Strings& names, const std::string& wanted, std::string_vie
   return *index;
 }
 
-// The first of the values that have one name counts.
+bool has_path(Value value, const std::string& wanted) {
+  return find_name(concatenated({value.name()}, value.aliases()), wanted).has_value();
+}
+
+// The values of the main graph by their paths. The first that has a path counts.
 class NamedValues {
  public:
+  NamedValues(const Model& model, bool outputs_first) : model_(model) {
+    if (outputs_first) add_outputs();
+    Values values = model.main().arguments();
+    for (const Node* node : model.main().nodes()) {
+      values.insert(values.end(), node->outputs().begin(), node->outputs().end());
+      for (const Value input : node->inputs()) {
+        if (input && input.constant() && input.uses()[0].node == node) values.push_back(input);
+      }
+    }
+    for (const Value value : values) add(value.name(), value);
+    if (!outputs_first) add_outputs();
+    for (const Value value : values) {
+      for (const std::string& alias : value.aliases()) add(alias, value);
+    }
+  }
+
+  /// The path as the model spells it, and its value.
+  const std::pair<const std::string, Value>& find(const std::string& wanted, std::string_view flag) const {
+    auto entry = values_.find(wanted);
+    if (entry == values_.end()) entry = values_.find(wanted + ":0");
+    if (entry != values_.end()) return *entry;
+    walk(model_.main(), [&](const Node& node) {
+      const Node* owner = node.graph()->owner();
+      if (!owner || std::ranges::none_of(node.outputs(), [&](Value output) { return has_path(output, wanted); }))
+        return;
+      fail("{}: the tensor {} is inside the loop or branch {}, so it has no single value", flag, quote(wanted),
+           quote(owner->origin ? owner->origin->name : ""));
+    });
+    fail("{}: the model has no tensor {}; {}", flag, quote(wanted), suggest(wanted, names_));
+  }
+
+ private:
   void add(const std::string& name, Value value) {
     if (!name.empty() && values_.try_emplace(name, value).second) names_.push_back(name);
   }
 
-  /// The name as the model spells it, and its value.
-  const std::pair<const std::string, Value>& find(const std::string& wanted, std::string_view flag) const {
-    auto entry = values_.find(wanted);
-    if (entry == values_.end()) entry = values_.find(wanted + ":0");
-    if (entry == values_.end())
-      fail("{}: the model has no tensor {}; {}", flag, quote(wanted), suggest(wanted, names_));
-    return *entry;
+  void add_outputs() {
+    for (size_t i = 0; i < model_.info.output_names.size(); ++i)
+      add(model_.info.output_names[i], model_.main().results()[i]);
   }
 
- private:
+  const Model& model_;
   Strings names_;
   std::unordered_map<std::string, Value> values_;
 };
-
-NamedValues named_values(const Model& model, bool outputs_first) {
-  NamedValues named;
-  const auto add_outputs = [&] {
-    for (size_t i = 0; i < model.info.output_names.size(); ++i)
-      named.add(model.info.output_names[i], model.main().results()[i]);
-  };
-  if (outputs_first) add_outputs();
-  for (const Value input : model.main().arguments()) named.add(input.name(), input);
-  for (const Node* node : model.main().nodes()) {
-    for (const Value output : node->outputs()) named.add(output.name(), output);
-    for (const Value input : node->inputs()) {
-      if (input && input.constant() && input.uses()[0].node == node) named.add(input.name(), input);
-    }
-  }
-  if (!outputs_first) add_outputs();
-  return named;
-}
 
 Type with_given_shape(const Type& declared, const Ints& given) {
   Dims dims;
@@ -68,7 +82,7 @@ Type with_given_shape(const Type& declared, const Ints& given) {
 
 void select_inputs(Model& model, const std::vector<InputSpec>& specs) {
   Graph& main = model.main();
-  const NamedValues named = named_values(model, false);
+  const NamedValues named(model, false);
   Values old_inputs = main.arguments();
   const size_t old_count = old_inputs.size();
   Values chosen;
@@ -94,7 +108,7 @@ void select_inputs(Model& model, const std::vector<InputSpec>& specs) {
 }
 
 void select_outputs(Model& model, const Strings& wanted) {
-  const NamedValues named = named_values(model, true);
+  const NamedValues named(model, true);
   model.info.output_names.clear();
   model.main().set_results({});
   std::unordered_set<std::string_view> chosen;

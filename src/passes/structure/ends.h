@@ -6,7 +6,7 @@
 
 namespace tensorferry {
 
-/// Applies --inputs and --outputs to a source model, by the names of the values in its main graph. "x" also finds
+/// Applies --inputs and --outputs to a source model, by the paths of the values in its main graph. "x" also finds
 /// "x:0". An inner value that becomes an input passes through `kCutDialect`, to take the type that lowering finds.
 void cut_to_named_ends(Model& model, const Options& options);
 extern const Dialect kCutDialect;

@@ -14,7 +14,7 @@ struct Importer::Scope {
   Graph& graph;
   /// The scope around a region, whose values it sees.
   const Scope* parent = nullptr;
-  /// What the names of its nodes start with.
+  /// What the paths of its nodes start with.
   std::string prefix;
   /// Those of the call, which fill placeholders.
   const Attributes* function_attrs = nullptr;
@@ -24,6 +24,8 @@ struct Importer::Scope {
   const Construct* construct = nullptr;
   /// The calls that lead to it, which `prefix` may leave out.
   std::string call_path;
+  /// As `prefix`, with every call.
+  std::string full_prefix;
   std::unordered_map<int, Values> values;
 
   const Values* find(int node) const {
@@ -37,7 +39,7 @@ struct Importer::Scope {
     return depth + 1;
   }
   Scope inner(Graph& region, const Construct& owner) const {
-    return {body, region, this, prefix, function_attrs, deeper(), &owner, call_path};
+    return {body, region, this, prefix, function_attrs, deeper(), &owner, call_path, full_prefix};
   }
 };
 
@@ -93,8 +95,12 @@ const std::string& function_attribute(const NodeDef& def, const std::string& nam
 
 }  // namespace
 
-Importer::Importer(const GraphDef& graph, const Body& top, Model& model, Resources& resources)
-    : graph_(graph), model_(model), resources_(resources), top_(std::make_unique<Scope>(Scope{top, model.main()})) {}
+Importer::Importer(const GraphDef& graph, const Body& top, Model& model, Resources& resources, SourcePaths* paths)
+    : graph_(graph),
+      model_(model),
+      resources_(resources),
+      paths_(paths),
+      top_(std::make_unique<Scope>(Scope{top, model.main()})) {}
 
 Importer::~Importer() = default;
 
@@ -118,7 +124,7 @@ Value Importer::fetch(Scope& scope, Edge edge) {
   const Values& outputs = *scope.find(edge.node);
   if (edge.output < std::ssize(outputs)) return outputs[edge.output];
   const NodeDef& def = scope.body.node(edge.node);
-  const Site site{scope.graph, def.op, def.attrs, {}, make_origin(scope.prefix + def.name, def.op)};
+  const Site site{scope.graph, def.op, def.attrs, {}, make_origin(scoped_path(scope.prefix, def.name), def.op)};
   // A refusal of the node itself says more.
   if (!outputs.empty() && outputs[0].produced_by(Op::kRefused)) return outputs[0];
   return site.refused(Refusal(fmt::format("its output {} is not supported", edge.output)))[0];
@@ -163,8 +169,8 @@ void Importer::require(Scope& scope, int root) {
 
 void Importer::import(Scope& scope, int node) {
   const NodeDef& def = scope.body.node(node);
-  const OriginPtr origin = make_origin(scope.prefix + def.name, def.op);
-  if (const Construct* construct = scope.body.construct_of(node)) return import_construct(scope, *construct, origin);
+  const OriginPtr origin = origin_of(scope, node);
+  if (scope.body.construct_of(node)) return import_construct(scope, node, origin);
 
   Attributes bound;
   if (!def.placeholders.empty()) bound = def.attrs;
@@ -174,6 +180,7 @@ void Importer::import(Scope& scope, int node) {
   }
   Site site{scope.graph, def.op, def.placeholders.empty() ? def.attrs : bound, {}, origin};
   site.call_path = scope.call_path;
+  site.name = def.name;
   for (const Edge& input : scope.body.inputs(node)) {
     if (input.is_control() || (site.inputs.size() == 1 && plain_op(def) == "Switch")) break;
     site.inputs.push_back(fetch(scope, input));
@@ -184,22 +191,56 @@ void Importer::import(Scope& scope, int node) {
   } catch (const Refusal& refusal) {
     outputs = site.refused(refusal);
   }
-  define(scope, node, std::move(outputs));
+  define(scope, node, origin, std::move(outputs));
 }
 
-void Importer::define(Scope& scope, int node, Values outputs) {
+OriginPtr Importer::origin_of(const Scope& scope, int node) {
   const NodeDef& def = scope.body.node(node);
-  for (int i = 0; &scope == top_.get() && i < std::ssize(outputs); ++i) {
-    const auto label = labels_.find({node, i});
-    if (label == labels_.end()) continue;
-    const OriginPtr origin = make_origin(def.name, def.op);
-    const Value value = resources_.dereference(outputs[i], scope.graph, origin);
-    const Types& shapes = def.attrs.has("output_shapes") ? def.attrs.types("output_shapes") : def.recorded_shapes;
-    const Type type = (i < std::ssize(shapes) ? shapes[i] : Type()).with_dtype(value.dtype());
-    outputs[i] = scope.graph.add_node(Op::kIdentity, {value}, {}, {type}, origin).output();
-    outputs[i].set_name(label->second);
+  if (&scope.body == &top_->body) return make_origin(def.name, def.op);
+  std::string path = scoped_path(scope.prefix, def.name);
+  if (!paths_) return make_origin(std::move(path), def.op);
+  if (paths_->is_taken(path) || top_->body.find(path)) path = scoped_path(scope.full_prefix, def.name);
+  if (top_->body.find(path) && !paths_->is_taken(path)) paths_->claim(path);
+  return make_origin(paths_->claim(std::move(path)), def.op);
+}
+
+void Importer::define(Scope& scope, int node, const OriginPtr& origin, Values outputs) {
+  const bool is_top = &scope.body == &top_->body;
+  for (int i = 0; paths_ && i < std::ssize(outputs); ++i) {
+    const Edge edge{node, i};
+    std::string path = output_path(origin->name, i);
+    if (const auto label = labels_.find(edge); &scope == top_.get() && label != labels_.end()) {
+      outputs[i] = cut_point(scope, edge, outputs[i], label->second, origin);
+      continue;
+    }
+    // The regions of TensorFlow 1's loops and branches each import the nodes that they need.
+    if (is_top && scope.parent) path = paths_->claim(std::move(path));
+    const bool has_second_spelling = !is_top && paths_->asks_for_any();
+    std::string full =
+        has_second_spelling ? output_path(scoped_path(scope.full_prefix, scope.body.node(node).name), i) : "";
+    const bool is_asked_in_full = full != path && paths_->is_asked(full);
+    outputs[i] = with_path(scope, edge, outputs[i], std::move(path), origin);
+    if (is_asked_in_full) outputs[i] = with_path(scope, edge, outputs[i], std::move(full), origin);
   }
   scope.values[node] = std::move(outputs);
+}
+
+// A handle is no tensor, and a constant keeps the name of its first node, since equal ones are one value.
+Value Importer::with_path(const Scope& scope, Edge edge, Value value, std::string path, const OriginPtr& origin) {
+  if (resources_.is_handle(value) || (value.constant() && !paths_->is_asked(path))) return value;
+  if (paths_->is_input(path)) return cut_point(scope, edge, value, std::move(path), origin);
+  return paths_->give(value, std::move(path), {scope.graph, origin});
+}
+
+// The recorded shape serves where the nodes that are cut away cannot be converted.
+Value Importer::cut_point(const Scope& scope, Edge edge, Value value, std::string path, const OriginPtr& origin) {
+  const NodeDef& def = scope.body.node(edge.node);
+  value = resources_.dereference(value, scope.graph, origin);
+  const Types& shapes = def.attrs.has("output_shapes") ? def.attrs.types("output_shapes") : def.recorded_shapes;
+  const Type type = (edge.output < std::ssize(shapes) ? shapes[edge.output] : Type()).with_dtype(value.dtype());
+  const Value own = scope.graph.add_node(Op::kIdentity, {value}, {}, {type}, origin).output();
+  own.set_name(std::move(path));
+  return own;
 }
 
 Values Importer::import_node(Scope& scope, int node, Site& site) {
@@ -214,7 +255,9 @@ Values Importer::import_node(Scope& scope, int node, Site& site) {
   }
   if (op == "Const" || op == "HostConst") {
     const Value constant = model_.constant(site.attrs.tensor("value"));
-    if (constant.constant()->count() > 1 && constant.name().empty()) constant.set_name(site.origin->name);
+    const bool gets_own_value = paths_ && paths_->is_asked(site.origin->name);
+    if (constant.constant()->count() > 1 && constant.name().empty() && !gets_own_value)
+      constant.set_name(site.origin->name);
     return {constant};
   }
   if (is_alias(op) && !site.inputs.empty()) {
@@ -279,7 +322,8 @@ void Importer::count_call(const std::string& name) {
   const auto function = graph_.functions.find(name);
   if (function == graph_.functions.end() || inlined_.is_inside(&function->second)) return;
   inlined_.add_call(&function->second, name, [&] {
-    inlined_.add_nodes(std::ssize(function->second.nodes));
+    constexpr int64_t kArgumentsPerNode = 4;
+    inlined_.add_nodes(std::ssize(function->second.nodes) + std::ssize(function->second.arguments) / kArgumentsPerNode);
     for (const NodeDef& node : function->second.nodes) {
       count_call(node.op);
       for (const auto& attribute : node.functions) {
@@ -303,13 +347,21 @@ Values Importer::call(const Scope& caller, const std::string& name, const Site& 
   }
   const Body& body = bodies_.try_emplace(name, function.nodes, function.arguments, graph_).first->second;
   // The names of calls say nothing, and those inside Keras's functions already hold their scope.
-  const bool is_plain_call =
-      site.op.ends_with("PartitionedCall") && site.origin->name.substr(caller.prefix.size()).starts_with(site.op);
-  Scope scope{body,        graph,          nullptr, is_plain_call ? caller.prefix : site.origin->name + "/",
+  const bool is_plain_call = site.op.ends_with("PartitionedCall") && site.name.starts_with(site.op);
+  Scope scope{body,        graph,          nullptr, scoped_path("", is_plain_call ? caller.prefix : site.origin->name),
               &site.attrs, caller.deeper()};
-  scope.call_path = fmt::format("{}{}/{}/", caller.call_path, site.origin->name.substr(caller.prefix.size()), name);
+  scope.call_path = fmt::format("{}{}/{}/", caller.call_path, site.name, name);
+  scope.full_prefix = scoped_path(caller.full_prefix, site.name);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    scope.values[body.size() + static_cast<int>(i)] = {resources_.dereference(arguments[i], graph, site.origin)};
+    Value argument = resources_.dereference(arguments[i], graph, site.origin);
+    // What a region reads from outside has its paths there.
+    const bool is_in_this_graph = &graph == &site.graph || argument.graph() == &graph;
+    if (paths_ && is_in_this_graph && !resources_.is_handle(argument)) {
+      std::string path = scoped_path(scope.full_prefix, function.arguments[i]);
+      if (!argument.constant() || paths_->is_asked(output_path(path, 0)))
+        argument = paths_->give(argument, output_path(paths_->claim(std::move(path)), 0), {graph, site.origin});
+    }
+    scope.values[body.size() + static_cast<int>(i)] = {argument};
   }
   call_stack_.push_back(name);
   Values results;
@@ -380,16 +432,20 @@ Values Importer::add_loop(const Site& site, const LoopRegion& condition, const L
   return outputs;
 }
 
-void Importer::import_construct(Scope& scope, const Construct& construct, const OriginPtr& origin) {
+void Importer::import_construct(Scope& scope, int node, const OriginPtr& origin) {
+  const Construct& construct = *scope.body.construct_of(node);
   if (scope.is_inside(construct)) fail("its graph has a cycle through the node {}", quote(origin->name));
   const Attributes none;
   Site site{scope.graph, origin->op, none, {}, origin};
   const auto tensor = [&](Scope& inner, Edge edge) {
     return resources_.dereference(fetch(inner, edge), inner.graph, origin);
   };
+  const auto define_result = [&](int result, Values outputs) {
+    define(scope, result, result == node ? origin : origin_of(scope, result), std::move(outputs));
+  };
   if (const std::string& problem = problem_of(construct, scope.body); !problem.empty()) {
     for (const Construct::Result& result : construct.results)
-      define(scope, result.node, site.refused(Refusal(problem)));
+      define_result(result.node, site.refused(Refusal(problem)));
   } else if (construct.is_loop) {
     for (const Construct::LoopVariable& variable : construct.variables)
       site.inputs.push_back(tensor(scope, variable.initial));
@@ -405,7 +461,7 @@ void Importer::import_construct(Scope& scope, const Construct& construct, const 
       };
     };
     const Values last = add_loop(site, region_of(false), region_of(true));
-    for (const Construct::Result& result : construct.results) define(scope, result.node, {last[result.variable]});
+    for (const Construct::Result& result : construct.results) define_result(result.node, {last[result.variable]});
   } else {
     const auto side = [&](Edge Construct::Result::*edge) -> RegionBody {
       return [&, edge](Graph& region) {
@@ -417,7 +473,7 @@ void Importer::import_construct(Scope& scope, const Construct& construct, const 
     };
     const Values merged = add_branches(site, "core.If", tensor(scope, construct.predicate),
                                        {side(&Construct::Result::if_true), side(&Construct::Result::if_false)});
-    for (size_t i = 0; i < merged.size(); ++i) define(scope, construct.results[i].node, {merged[i]});
+    for (size_t i = 0; i < merged.size(); ++i) define_result(construct.results[i].node, {merged[i]});
   }
 }
 

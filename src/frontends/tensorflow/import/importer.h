@@ -1,16 +1,21 @@
 // Turns the part of a GraphDef that some tensors need into a source model, with calls inlined and control flow as
 // regions. A node becomes "tf.NAME", with a region for each function that its attributes name, in their order.
+//
+// A tensor's path is "node:0", after the names of the calls around it. A call that TensorFlow named itself, such as
+// "StatefulPartitionedCall", is left out unless the path is then taken. A cut may also spell out every call.
 #pragma once
 
 #include "frontends/tensorflow/import/body.h"
 #include "frontends/tensorflow/import/resources.h"
+#include "recipes/source_paths.h"
 #include "support/inlined_size.h"
 
 namespace tensorferry::tf {
 
 class Importer {
  public:
-  Importer(const GraphDef& graph, const Body& top, Model& model, Resources& resources);
+  /// Without `paths`, values get none.
+  Importer(const GraphDef& graph, const Body& top, Model& model, Resources& resources, SourcePaths* paths = nullptr);
   Importer(const Importer&) = delete;
   Importer& operator=(const Importer&) = delete;
   ~Importer();
@@ -30,10 +35,13 @@ class Importer {
   void require(Scope& scope, int root);
   std::vector<int> dependencies(const Scope& scope, int node) const;
   void import(Scope& scope, int node);
-  void define(Scope& scope, int node, Values outputs);
+  OriginPtr origin_of(const Scope& scope, int node);
+  void define(Scope& scope, int node, const OriginPtr& origin, Values outputs);
+  Value with_path(const Scope& scope, Edge edge, Value value, std::string path, const OriginPtr& origin);
+  Value cut_point(const Scope& scope, Edge edge, Value value, std::string path, const OriginPtr& origin);
   Values import_node(Scope& scope, int node, Site& site);
   Values import_plain(Scope& scope, const NodeDef& def, Site& site);
-  void import_construct(Scope& scope, const Construct& construct, const OriginPtr& origin);
+  void import_construct(Scope& scope, int node, const OriginPtr& origin);
 
   void count_call(const std::string& name);
   Values call(const Scope& caller, const std::string& function, const Site& site, Graph& graph,
@@ -46,6 +54,7 @@ class Importer {
   const GraphDef& graph_;
   Model& model_;
   Resources& resources_;
+  SourcePaths* paths_;
   std::unique_ptr<Scope> top_;
   std::map<Edge, Value> feeds_;
   std::map<Edge, std::string> labels_;

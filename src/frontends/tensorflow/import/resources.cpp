@@ -49,7 +49,7 @@ bool makes_reference(std::string_view op) { return op == "Variable" || op == "Va
 std::string resource_name(const Site& site) {
   const std::string shared = shared_name_in(site.attrs);
   const bool is_shared_variable = !makes_table(site.op) && !shared.empty();
-  return !site.call_path.empty() && is_shared_variable ? shared : std::string(site.call_path) + site.origin->name;
+  return !site.call_path.empty() && is_shared_variable ? shared : fmt::format("{}{}", site.call_path, site.name);
 }
 
 Value int32_scalar(Graph& graph, int64_t value) {
@@ -66,9 +66,9 @@ std::string shared_name_in(const Attributes& attrs) {
   return container.empty() ? name : container + "/" + name;
 }
 
-Value Site::add(std::string_view name, const Values& operands, Attributes attributes) const {
-  add_default_attributes(name, attributes);
-  return graph.add_node("tf." + std::string(name), operands, std::move(attributes), {Type()}, origin).output();
+Value Site::add(std::string_view operation, const Values& operands, Attributes attributes) const {
+  add_default_attributes(operation, attributes);
+  return graph.add_node("tf." + std::string(operation), operands, std::move(attributes), {Type()}, origin).output();
 }
 
 Values Site::refused(const Refusal& refusal) const {

@@ -32,9 +32,11 @@ struct Site {
   std::vector<DType> dtypes;
   /// Differs between any two uses of a function. Empty in the top graph.
   std::string_view call_path;
+  /// Within its graph or function.
+  std::string_view name;
 
-  /// Adds "tf.NAME" with one output.
-  Value add(std::string_view name, const Values& operands, Attributes attributes = {}) const;
+  /// Adds "tf.OPERATION" with one output.
+  Value add(std::string_view operation, const Values& operands, Attributes attributes = {}) const;
   /// Outputs that refuse the node if they are used.
   Values refused(const Refusal& refusal) const;
 };

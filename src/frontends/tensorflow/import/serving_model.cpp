@@ -30,16 +30,23 @@ class ServingModelBuilder {
         top_(meta.graph.nodes, {}, meta.graph),
         state_(initialise(meta, top_, checkpoint, folder)),
         resources_(model_, state_),
-        importer_(meta.graph, top_, model_, resources_) {}
+        importer_(meta.graph, top_, model_, resources_, &paths_) {}
 
   Model build(const SignatureDef* signature) {
     if (signature) signature_ = *signature;
     for (const SignatureTensor& input : signature_.inputs) add_signature_input(input);
     const std::vector<Edge> cuts = add_named_inputs();
     add_remaining_placeholders(!signature && options_.inputs.empty());
+    Ends ends = outputs(signature != nullptr);
+    // First comes all that a conversion without options imports, so that each path means what it means there.
+    if (paths_.asks_for_any()) {
+      const Ends defaults = default_outputs(signature != nullptr);
+      for (const auto& end : defaults) importer_.fetch(end.second);
+      if (!options_.outputs.empty()) ends = concatenated(ends, defaults);
+    }
     for (const Edge& edge : cuts) importer_.fetch(edge);
     Values results;
-    for (const auto& [name, edge] : outputs(signature != nullptr)) {
+    for (const auto& [name, edge] : ends) {
       model_.info.output_names.push_back(name);
       results.push_back(importer_.fetch(edge));
     }
@@ -49,7 +56,17 @@ class ServingModelBuilder {
   }
 
  private:
-  std::string name_of(Edge edge) const { return fmt::format("{}:{}", top_.node(edge.node).name, edge.output); }
+  using Ends = std::vector<std::pair<std::string, Edge>>;
+
+  std::string name_of(Edge edge) const { return output_path(top_.node(edge.node).name, edge.output); }
+
+  // Such a name is only found once the calls are inlined, and so by the pass that cuts.
+  bool may_be_inside_a_call(const std::string& name) const {
+    const auto is_call = [&](const NodeDef& node) {
+      return !node.functions.empty() || node.op == "XlaCallModule" || meta_.graph.functions.contains(node.op);
+    };
+    return !top_.find(name) && std::ranges::any_of(meta_.graph.nodes, is_call);
+  }
 
   Edge find_tensor(const std::string& name, std::string_view asked_by) const {
     const auto edge = top_.find(name);
@@ -93,6 +110,7 @@ class ServingModelBuilder {
 
   void add_input(const std::string& name, Edge edge, const Type& type) {
     const Value input = model_.add_input(name, type);
+    input.add_path(name_of(edge));
     inputs_[edge] = input;
     importer_.feed(edge, input);
     const NodeDef& node = top_.node(edge.node);
@@ -117,6 +135,10 @@ class ServingModelBuilder {
     std::vector<Edge> cuts;
     for (const InputSpec& spec : options_.inputs) {
       if (contains(model_.input_names(), spec.name)) continue;
+      if (may_be_inside_a_call(spec.name)) {
+        paths_.ask_for_input(spec.name);
+        continue;
+      }
       const Edge edge = find_tensor(spec.name, "--inputs");
       if (using_default_.contains(edge.node)) fail("{} is named by both --inputs and --use_default", quote(spec.name));
       kept_.insert(edge);
@@ -145,20 +167,34 @@ class ServingModelBuilder {
     }
   }
 
-  std::vector<std::pair<std::string, Edge>> outputs(bool has_signature) const {
-    std::vector<std::pair<std::string, Edge>> ends;
+  Ends default_outputs(bool has_signature) const {
+    Ends ends;
+    for (const SignatureTensor& output : signature_.outputs)
+      ends.emplace_back(output.key, find_tensor(output.tensor, "the signature"));
+    for (const Edge& edge : has_signature ? std::vector<Edge>() : unconsumed_tensors())
+      ends.emplace_back(name_of(edge), edge);
+    return ends;
+  }
+
+  Ends outputs(bool has_signature) {
+    if (options_.outputs.empty()) {
+      Ends ends = default_outputs(has_signature);
+      if (ends.empty() && !has_signature) fail("no tensor in it looks like an output; name one with --outputs");
+      return ends;
+    }
+    Ends ends;
     for (const SignatureTensor& output : signature_.outputs) {
-      if (options_.outputs.empty() || contains(options_.outputs, output.key))
+      if (contains(options_.outputs, output.key))
         ends.emplace_back(output.key, find_tensor(output.tensor, "the signature"));
     }
     for (const std::string& name : options_.outputs) {
       if (std::any_of(ends.begin(), ends.end(), [&](const auto& end) { return end.first == name; })) continue;
-      const Edge edge = find_tensor(name, "--outputs");
-      ends.emplace_back(name_of(edge), edge);
-    }
-    if (!has_signature && options_.outputs.empty()) {
-      for (const Edge& edge : unconsumed_tensors()) ends.emplace_back(name_of(edge), edge);
-      if (ends.empty()) fail("no tensor in it looks like an output; name one with --outputs");
+      if (may_be_inside_a_call(name)) {
+        paths_.ask_for_output(name);
+      } else {
+        const Edge edge = find_tensor(name, "--outputs");
+        ends.emplace_back(name_of(edge), edge);
+      }
     }
     return ends;
   }
@@ -218,6 +254,7 @@ class ServingModelBuilder {
   SavedState state_;
   Model model_;
   ServingResources resources_;
+  SourcePaths paths_;
   Importer importer_;
   std::set<int> using_default_ = nodes_with_default(options_.use_default, "--use_default");
   std::set<int> ignoring_default_ = nodes_with_default(options_.ignore_default, "--ignore_default");
