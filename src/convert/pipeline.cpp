@@ -9,7 +9,6 @@
 #include "ir/text_form.h"
 #include "ir/verifier.h"
 #include "ops/dead_code.h"
-#include "ops/kept_nodes.h"
 #include "passes/control_flow/lists.h"
 #include "passes/control_flow/loops.h"
 #include "passes/optimise/optimise.h"
@@ -58,7 +57,9 @@ void check_ends(Model& model) {
 int preferred_opset(const Model& model, const Options& options) {
   const int newest = target_for(options.target).newest_opset;
   if (options.opset > newest) fail("the target reads opsets up to {}, and --opset is {}", newest, *options.opset);
-  return options.opset.value_or(std::clamp(kept::source_opset(model).value_or(kDefaultOpset), kOldestOpset, newest));
+  const auto own = model.info.domain_versions.find("");
+  const int wish = own == model.info.domain_versions.end() ? kDefaultOpset : static_cast<int>(own->second);
+  return options.opset.value_or(std::clamp(wish, kOldestOpset, newest));
 }
 
 Model shape_for_target(Model model, const Options& options) {

@@ -45,11 +45,14 @@ void order_operands(Call& call) {
   }
 }
 
-// An ONNX model need not declare what an operator of another domain yields, and then nothing can be inferred.
+// A kept node need not declare what it yields, and then nothing can be inferred for what is computed from that.
 bool has_untyped_input(const Call& call, const Model& model) {
-  const auto is_untyped = [](Value x) { return x && !x.type().is_defined() && !x.is_blocked(); };
-  return std::any_of(call.inputs.begin(), call.inputs.end(), is_untyped) && call.op != Op::kCast &&
-         kept::source_opset(model);
+  const auto is_untyped = [&](Value x) {
+    if (!x || x.type().is_defined() || x.is_blocked()) return false;
+    const Node* node = x.producer();
+    return node ? is_standard(node->op) || node->attrs.has(kept::kNode) : x.graph() != &model.main();
+  };
+  return std::any_of(call.inputs.begin(), call.inputs.end(), is_untyped) && call.op != Op::kCast;
 }
 
 }  // namespace

@@ -140,7 +140,7 @@ Values Builder::loop(Value trip_count, Value condition, const Values& first_valu
       Type type = as_seen_outside(*this, scan.type());
       if (type.shape) {
         const Dim trips = count ? tensorferry::max(count->front(), 0) : Dim::unknown();
-        // After no trip, ONNX Runtime gives 0 for each size that is not static.
+        // After no trip, there is no row to take the sizes from that are not static.
         if (!provably_less_equal(1, trips)) type = forget_dims(type, [](const Dim& dim) { return dim.is_static(); });
         type = Type::tensor(type.dtype, concatenated({trips}, *type.shape));
       }

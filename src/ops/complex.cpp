@@ -204,7 +204,7 @@ ComplexParts parts_of(Builder& b, Value x) {
     return {parts[0], parts[1]};
   }
   if (!node) {
-    throw Refusal("it reads a complex input, and ONNX Runtime has no complex tensors",
+    throw Refusal("it reads a complex input, and ONNX's arithmetic takes no complex tensors",
                   "export the model with the real and the imaginary part as inputs");
   }
   const auto part = [&](size_t i) { return x.has_rank() ? b.assume(node->input(i), x.shape()) : node->input(i); };

@@ -1,4 +1,4 @@
-// Complex tensors, which ONNX Runtime lacks. While a model is lowered, one is a constant or a node
+// Complex tensors, on which ONNX has no arithmetic. While a model is lowered, one is a constant or a node
 // core.Complex(real, imaginary). The builder takes it apart for every operator, branch and loop, so that the node is
 // dead once only real tensors are used.
 #pragma once

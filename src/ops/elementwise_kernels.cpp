@@ -3,8 +3,10 @@
 #include <cmath>
 #include <functional>
 #include <type_traits>
+#include <utility>
 
 #include "ir/tensor_views.h"
+#include "ops/exact.h"
 
 namespace tensorferry {
 namespace {
@@ -72,6 +74,18 @@ Kernel<T> integer_kernel(Op op, bool fmod, bool shift_left) {
   return loop<T>([](T x, T y) { return Bits(y) < 64 ? Bits(x) >> y : 0; });
 }
 
+// Wraps around. A negative power rounds toward zero.
+template <typename T>
+uint64_t integer_power(T base, T exponent) {
+  if (std::cmp_less(exponent, 0) && base != 1 && base != T(-1)) return 0;
+  uint64_t result = 1;
+  auto square = static_cast<uint64_t>(base);
+  for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest /= 2, square *= square) {
+    if (rest % 2 == 1) result *= square;
+  }
+  return result;
+}
+
 template <typename T>
 Kernel<T> find_kernel(Op op, const Attributes& attrs) {
   // Integers wrap around.
@@ -88,6 +102,7 @@ Kernel<T> find_kernel(Op op, const Attributes& attrs) {
   if (op == Op::kGreater) return loop<T>([](T x, T y) { return x > y; });
   if (op == Op::kGreaterOrEqual) return loop<T>([](T x, T y) { return x >= y; });
   if constexpr (std::is_integral_v<T>) {
+    if (op == Op::kPow && attrs.has(kExact)) return loop<T>([](T x, T y) { return integer_power(x, y); });
     return integer_kernel<T>(op, attrs.flag("fmod"), attrs.text("direction", "") == "LEFT");
   } else {
     return float_kernel<T>(op, attrs.flag("fmod"));

@@ -8,10 +8,20 @@ namespace tensorferry {
 /// An attribute by which a front end says that its source defines these results of a node:
 ///   ReduceMax, ReduceMin, MaxPool, scatters by max or min    NaN wins, and -inf is a value like any other
 ///   ReduceSum, ReduceProd and Einsum on integers             all bits count, and wrap around
+///   Pow and Mod on integers                                  likewise
+///   Range on floats                                          each element is rounded on its own
+///   DFT                                                      all digits count, whatever the length
 ///   ArgMax, ArgMin                                           NaN is skipped
 ///   TopK                                                     -0 ranks below 0
 /// The legaliser sees to them, and takes the attribute off.
 inline constexpr std::string_view kExact = "core.exact";
+
+/// The reverse, for a ReduceMean whose source leaves the mean of nothing open, and for a random operator whose source
+/// does not promise that it draws apart from the others.
+inline constexpr std::string_view kLeftOpen = "core.left_open";
+
+/// Of a ScatterND whose source does not count indices from the end.
+inline constexpr std::string_view kNoNegativeIndex = "core.no_negative_index";
 
 inline Attributes exact(Attributes attrs = {}) { return attrs.set(kExact, 1); }
 
@@ -20,8 +30,11 @@ inline Value reduce_with_attributes(Builder& b, Op op, Value x, const Ints& axes
                                     const Attributes& attrs) {
   if (axes.empty()) return x;
   const Ints sorted = x.has_rank() ? other_axes(other_axes(axes, x.rank()), x.rank()) : axes;
-  const Attributes kept = {{"keepdims", keep_dims}};
-  return b.op(op, {x, b.ints(sorted)}, attrs.has(kExact) ? exact(kept) : kept);
+  Attributes kept = {{"keepdims", keep_dims}};
+  for (const std::string_view mark : {kExact, kLeftOpen}) {
+    if (attrs.has(mark)) kept.set(mark, 1);
+  }
+  return b.op(op, {x, b.ints(sorted)}, kept);
 }
 
 }  // namespace tensorferry

@@ -1,5 +1,6 @@
 // Follows sizes through the small integer tensors of shape arithmetic.
 #include "ir/tensor_views.h"
+#include "ops/exact.h"
 #include "ops/fold.h"
 #include "ops/infer.h"
 #include "ops/operators.h"
@@ -53,6 +54,9 @@ Dim combined(const Call& call, const Dim& a, const Dim& b) {
   if (op == Op::kAdd) return a + b;
   if (op == Op::kSub) return a - b;
   if (op == Op::kMul) return a * b;
+  if (op == Op::kPow && call.attrs.has(kExact) && (b == 2 || b == 3 || b == 4)) {
+    return product(Dims(b.value(), a));
+  }
   if (op == Op::kMax) return max(a, b);
   if (op == Op::kMin) return min(a, b);
   if (op == Op::kEqual) return truth(a == b, provably_differ(a, b));

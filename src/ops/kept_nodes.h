@@ -18,10 +18,4 @@ inline constexpr std::string_view kHeader = "core.header";
 /// In the name of a size, what follows this tells apart two sizes that the model labels alike, and is not written.
 inline constexpr char kEndOfLabel = '\0';
 
-/// The opset of a model that was read from ONNX.
-inline std::optional<int> source_opset(const Model& model) {
-  const auto entry = model.info.domain_versions.find("");
-  return entry == model.info.domain_versions.end() ? std::nullopt : std::optional(static_cast<int>(entry->second));
-}
-
 }  // namespace tensorferry::kept

@@ -156,7 +156,7 @@ Values Rebuilder::copy(const Node& node, const Values& inputs) {
   }
   for (size_t i = 0; i < results.size() && i < node.outputs().size(); ++i) {
     const Type known = lasting_part(node.output(i).type());
-    if (results[i].producer() && !results[i].type().is_defined() && kept::source_opset(source_)) {
+    if (results[i].producer() && !results[i].type().is_defined()) {
       results[i].set_type(known.is_tensor() ? Type::tensor(known.dtype) : known);
     }
     if (known.shape) results[i] = builder_.assume(results[i], *known.shape);

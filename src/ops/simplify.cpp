@@ -65,6 +65,26 @@ Value simplify_concat(Builder& b, const Call& call, const Type&) {
   return parts.size() < call.inputs.size() ? b.concat(parts, axis) : Value();
 }
 
+// One layer of a stack.
+Value simplify_gather(Builder& b, const Call& call, const Type&) {
+  // Keeps the time linear when each layer of a tall stack is read.
+  constexpr size_t kMostLayers = 16;
+  const Node* stack = call.input(0).produced_by(Op::kConcat);
+  if (!stack || !call.input(0).has_rank() || !call.input(1).has_rank() || call.input(1).rank() != 0) return {};
+  const int64_t rank = call.input(0).rank();
+  const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), rank);
+  const auto is_one_layer = [&](Value x) {
+    return x.has_rank() && x.dim(axis) == 1 && (x.constant() || (x.producer() && is_reshaping(x.producer()->op)));
+  };
+  const Values& layers = stack->inputs();
+  if (normalize_axis(stack->attrs.integer("axis"), rank) != axis || layers.size() > kMostLayers ||
+      !std::ranges::all_of(layers, is_one_layer))
+    return {};
+  const auto index = call.input(1).constant_ints();
+  const bool is_within = index && index->front() >= 0 && index->front() < std::ssize(layers);
+  return is_within ? b.squeeze(layers[index->front()], {axis}) : Value();
+}
+
 Value simplify_slice(Builder&, const Call& call, const Type& result) {
   const auto axes = sliced_axes(call);
   const auto forward = [](const SlicedAxis& axis) { return axis.step > 0 || axis.length == 1; };
@@ -167,7 +187,7 @@ Rule find_rule(Op op) {
       {Op::kCast, simplify_cast},           {Op::kConcat, simplify_concat},   {Op::kExpand, simplify_expand},
       {Op::kIdentity, simplify_identity},   {Op::kNot, simplify_logical_not}, {Op::kPad, simplify_pad},
       {Op::kSlice, simplify_slice},         {Op::kSplit, simplify_split},     {Op::kTile, if_shape_is_kept},
-      {Op::kTranspose, simplify_transpose},
+      {Op::kTranspose, simplify_transpose}, {Op::kGather, simplify_gather},
   };
   if (is_reshaping(op)) return simplify_reshaping;
   if (is_broadcasting(op)) return simplify_broadcasting;

@@ -54,7 +54,6 @@ Value float_from_bits(Builder& b, Value bits, DType dtype) {
   const Value significand = b.add(fraction, b.cast(b.greater(exponent, 0), layout.working_type));
   const Value sign = b.where(b.equal(exponent, sign_and_exponent), b.scalar(1, layout.working_type), -1);
   const Value is_nan = b.logical_and(b.equal(exponent, layout.top_exponent), b.greater(fraction, 0));
-  // The sign comes last, since ONNX Runtime's Where loses that of -0.
   return b.cast(b.mul(b.where(is_nan, NAN, b.mul(significand, b.gather(layout.scales(b), exponent))), sign), dtype);
 }
 

@@ -1,4 +1,4 @@
-// The error function and its kin to the precision of a float64, for which ONNX Runtime has no Erf.
+// The error function and its kin to the precision of a float64, without an Erf of that type.
 #pragma once
 
 #include "ops/builder.h"

@@ -1,13 +1,10 @@
 #include "recipes/fourier.h"
+#include "ops/exact.h"
 
-#include <bit>
 #include <numbers>
 
 namespace tensorferry {
 namespace {
-
-// Up to this length a matrix product beats ONNX Runtime's transform for lengths that are no power of two.
-constexpr int64_t kLongestMatrix = 1024;
 
 Dim frequencies(const Dim& length, Transform kind) {
   return kind == Transform::kOneSided ? floor_div(length, 2) + 1 : length;
@@ -30,20 +27,11 @@ Value fourier_transform_by_matrix(Builder& b, Value x, Transform kind) {
 }
 
 Value fourier_transform(Builder& b, Value x, Transform kind) {
-  const Dim& length = x.dim(-1);
-  const bool is_power_of_two = length.is_static() && std::has_single_bit(static_cast<uint64_t>(length.value()));
-  if (length.is_static() && (length.value() < 8 || (!is_power_of_two && length.value() <= kLongestMatrix))) {
-    return fourier_transform_by_matrix(b, x, kind);
-  }
   const ComplexParts parts = parts_of(b, x);
-  Value signal = is_complex(x.dtype()) ? b.stack({parts.real, parts.imaginary}, -1) : b.unsqueeze(x, {-1});
-  if (x.rank() == 1) signal = b.unsqueeze(signal, {0});
-  // ONNX Runtime's method for other lengths loses half the digits of a float32.
-  if (!is_power_of_two) signal = b.cast(signal, DType::kF64);
-  Value spectrum =
-      b.op(Op::kDFT, {signal}, {{"inverse", kind == Transform::kInverse}, {"onesided", kind == Transform::kOneSided}});
-  spectrum = b.assume(spectrum, concatenated(sublist(signal.shape(), 0, -2), {frequencies(length, kind), 2}));
-  spectrum = b.cast(x.rank() == 1 ? b.squeeze(spectrum, {0}) : spectrum, part_type(x.dtype()));
+  const Value signal = is_complex(x.dtype()) ? b.stack({parts.real, parts.imaginary}, -1) : b.unsqueeze(x, {-1});
+  const Attributes attrs = {{"inverse", kind == Transform::kInverse}, {"onesided", kind == Transform::kOneSided}};
+  const Dims shape = concatenated(sublist(x.shape(), 0, -1), {frequencies(x.dim(-1), kind), 2});
+  const Value spectrum = b.assume(b.op(Op::kDFT, {signal}, exact(attrs)), shape);
   return make_complex(b, b.gather(spectrum, 0, -1), b.gather(spectrum, 1, -1));
 }
 

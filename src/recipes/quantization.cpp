@@ -20,7 +20,7 @@ Tensor zero_point_as(const Quantization& quantization, DType dtype) {
   return Tensor::from_ints(DType::kI8, given.dims(), values).reinterpreted(dtype);
 }
 
-// The zero point is always written: ONNX Runtime needs it to fuse.
+// The zero point is always written, since it gives the levels their type at every opset.
 Value linear_op(Builder& b, Op op, Value x, const Quantization& quantization, DType dtype) {
   Attributes attrs;
   if (!quantization.is_per_tensor()) attrs.set("axis", quantization.axis);

@@ -69,7 +69,7 @@ RecurrentOutputs emit_recurrent(Builder& b, const RecurrentLayer& layer, Value x
   const Values outputs =
       b.op_with_outputs(layer.op, layer.op == Op::kLSTM ? 3 : 2, inputs, attributes_of(layer, units));
 
-  // After no step ONNX Runtime gives zeros, and not the initial state.
+  // ONNX defines the final state as that of the last step, which leaves it open after none.
   const auto final_state = [&](Value output, Value initial) {
     const Value last = b.squeeze(output, {0});
     if (!state(initial)) return last;

@@ -35,4 +35,9 @@ Value picked_classes(Builder& b, Value chances, Value fractions, DType dtype) {
   return b.reduce(Op::kReduceSum, b.cast(b.less_equal(b.unsqueeze(sums, {1}), b.unsqueeze(targets, {2})), dtype), {2});
 }
 
+Value range_by_multiplying(Builder& b, Value start, Value limit, Value step) {
+  const Value count = b.cast(b.op(Op::kCeil, {b.abs(b.div(b.sub(limit, start), step))}), DType::kI64);
+  return b.add(b.mul(b.iota(b.sizes(count).at(0), start.dtype()), step), start);
+}
+
 }  // namespace tensorferry

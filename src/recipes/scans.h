@@ -14,4 +14,7 @@ Value running_combination(Builder& b, Value x, int64_t axis, const Attributes& a
 /// number of their running sums that lie at or below that fraction of their total.
 Value picked_classes(Builder& b, Value chances, Value fractions, DType dtype);
 
+/// A Range of floats in which each element is start + i * step. It folds if the three scalars are constants.
+Value range_by_multiplying(Builder& b, Value start, Value limit, Value step);
+
 }  // namespace tensorferry

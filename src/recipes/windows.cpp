@@ -76,4 +76,10 @@ Value transposed_kernel(Builder& b, Value kernel, int64_t groups) {
   return b.transpose(groups_to_second_axis(b, b.reverse(kernel, spatial), groups), concatenated({1, 0}, spatial));
 }
 
+Value sums_of_neighbours(Builder& b, Value x, int64_t radius) {
+  const Value index = b.iota(x.dim(-1));
+  const Value distance = b.abs(b.sub(b.unsqueeze(index, {1}), index));
+  return b.matmul(x, b.cast(b.less_equal(distance, radius), x.dtype()));
+}
+
 }  // namespace tensorferry

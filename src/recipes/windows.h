@@ -25,4 +25,7 @@ Value groups_to_second_axis(Builder& b, Value x, int64_t groups);
 /// The kernel of a Conv as that of the ConvTranspose which takes the same input and gives the same channels, or back.
 Value transposed_kernel(Builder& b, Value kernel, int64_t groups);
 
+/// For each element, the sum of those within `radius` of it along the last axis.
+Value sums_of_neighbours(Builder& b, Value x, int64_t radius);
+
 }  // namespace tensorferry

@@ -45,6 +45,14 @@ Ops rare_operators() {
           kCenterCropPad};
 }
 
+bool has_short_fixed_length(const Node& transform) {
+  // The two matrices have the square of this many elements.
+  constexpr int64_t kLongest = 4096;
+  const Value x = transform.input(0);
+  return is_whole_transform(call_of(transform)) && x.has_rank() && x.dim(-2).is_static() &&
+         x.dim(-2).value() <= kLongest;
+}
+
 Legalised scatter_without_reduction(Builder& b, const Call& call, const Type&, const Goal&) {
   return scatter_combines(call.attrs) ? Legalised(scatter_by_rows(b, call)) : std::nullopt;
 }
@@ -57,7 +65,10 @@ Target compiler_target(std::string_view name, std::string_view title, Evidence e
   // The user may have a plugin for any other domain.
   t.lacking_domains = {"ai.onnx."};
   t.has_containers = false;
-  t.faults = {{"no reduction in ScatterND", evidence, {Op::kScatterND}, scatter_without_reduction}};
+  t.faults = {
+      {"no reduction in ScatterND", evidence, {Op::kScatterND}, scatter_without_reduction},
+      {"no DFT", evidence, {Op::kDFT}, BeforeOptimising{has_short_fixed_length, fourier_by_matrix}},
+  };
   t.limits = {
       {{}, has_strings, "strings"},
       {{}, [](const Node& n) { return is_reduction(n.op) && varies(n.optional_input(1)); }, "computed axes"},

@@ -1,7 +1,6 @@
 #include "targets/corners.h"
 
 #include "ops/exact.h"
-#include "ops/kept_nodes.h"
 #include "ops/operators.h"
 #include "targets/legalise.h"
 
@@ -59,7 +58,7 @@ Corners::Corners(const Model& model, const Target& target) : model_(model) {
 
 Legalised Corners::guard(Builder& b, const Node& node, const Values& inputs) {
   const auto guards = guards_.find(node.op.id());
-  const bool is_marked = node.attrs.has(kExact);
+  const bool is_marked = node.attrs.has(kExact) || node.attrs.has(kLeftOpen);
   if (guards == guards_.end() && !is_marked) return std::nullopt;
   const Call call = plain_call(node, inputs);
   const auto is_unusable = [](Value x) { return x && (x.is_blocked() || !x.type().is_defined()); };
@@ -70,8 +69,6 @@ Legalised Corners::guard(Builder& b, const Node& node, const Values& inputs) {
   }
   return is_marked ? Legalised(with_shapes_of(b, node, b.emit(call))) : std::nullopt;
 }
-
-bool Corners::is_from_onnx() const { return kept::source_opset(model_).has_value(); }
 
 // A convolution or a pool fails rather than yield an empty image.
 bool Corners::may_be_zero(const Dim& size) {

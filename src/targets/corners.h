@@ -18,7 +18,6 @@ class Corners {
   /// Builds a node of that model with its guard, from new `inputs`. Returns nothing if the node may be copied.
   Legalised guard(Builder& b, const Node& node, const Values& inputs);
 
-  bool is_from_onnx() const;
   const Facts& facts(Value value) { return facts_.of(value); }
   bool may_be_zero(const Dim& size);
   bool shows_sign_of_zero(Value value);

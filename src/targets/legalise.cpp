@@ -121,12 +121,12 @@ void spell_large_splats(Model& model, const Goal& goal) {
 }
 
 // Complex values are pairs of real ones inside a model, but its inputs and outputs cannot be.
-void refuse_complex_results(Model& model, const Target& target) {
+void refuse_complex_results(Model& model) {
   Graph& main = model.main();
   for (size_t i = 0; i < main.results().size(); ++i) {
     const Value result = main.results()[i];
     if (!is_complex(result.dtype()) || result.is_blocked()) continue;
-    const Refusal refusal(fmt::format("it is complex, and {} has no complex tensors", target.title),
+    const Refusal refusal("it is complex, and no operator of ONNX makes a complex tensor",
                           "export its real and its imaginary part as outputs");
     const OriginPtr origin = make_origin(model.info.output_names[i], "output");
     main.terminator().set_input(
@@ -159,6 +159,7 @@ void respell_in_place(Node& node, const Goal& goal) {
 Call plain_call(const Node& node, const Values& inputs) {
   Call call{node.op, inputs, node.attrs, node.outputs().size()};
   call.attrs.erase(kExact);
+  call.attrs.erase(kLeftOpen);
   return call;
 }
 
@@ -180,7 +181,7 @@ Model legalise(const Model& model, const Goal& goal) {
     }
     return corners.guard(b, node, inputs);
   });
-  refuse_complex_results(legal, goal.target);
+  refuse_complex_results(legal);
   spell_large_splats(legal, goal);
   walk(legal.main(), [](Node& node) {
     if (node.op != Op::kIdentity) return;

@@ -11,7 +11,7 @@ Model legalise(const Model& model, const Goal& goal);
 /// Of several for one operator, the first that builds something counts.
 using LegaliseRules = std::vector<std::pair<Op::Id, LegaliseRule>>;
 
-/// `node` on other inputs, without the attributes of ops/exact.h.
+/// `node` on other inputs, without kExact and kLeftOpen.
 Call plain_call(const Node& node, const Values& inputs);
 /// Hands what was known of a node's shapes on to what replaces it.
 Values with_shapes_of(Builder& b, const Node& node, Values results);
@@ -37,6 +37,10 @@ bool has_older_equivalent(Op op);
 Value swish_by_sigmoid(Builder& b, const Call& call);
 /// A Pad with constant axes as one without.
 Value pad_all_axes(Builder& b, const Call& call);
+/// Whether a DFT takes all of its default axis, and is no inverse of a one-sided one.
+bool is_whole_transform(const Call& call);
+/// Such a DFT as matrix products.
+Values fourier_by_matrix(Builder& b, const Call& call);
 /// A ScatterND with a reduction as a ScatterElements.
 Values scatter_by_rows(Builder& b, const Call& scatter);
 inline bool scatter_combines(const Attributes& attrs) { return attrs.text("reduction", "none") != "none"; }

@@ -1,4 +1,5 @@
 // How one meaning is written at each opset.
+#include "ops/exact.h"
 #include "ops/operators.h"
 #include "ops/schema.h"
 #include "targets/legalise.h"
@@ -107,6 +108,7 @@ Call respell(Call call, const Types& results, int opset) {
   if (const auto former = former_attribute(call.op); former && opset < former->since) {
     move_operand_to_attribute(call, *former);
   }
+  call.attrs.erase(kNoNegativeIndex);
   drop_later_attributes(call, *signature);
   rename_attribute_values(call, opset);
   check_types(call, results, *signature);

@@ -72,19 +72,6 @@ Legalised scatter_with_reduction(Builder& b, const Call& call, const Type&, cons
   });
 }
 
-Legalised fourier(Builder& b, const Call& call, const Type&, const Goal& goal) {
-  const bool inverse = call.attrs.flag("inverse");
-  const bool one_sided = call.attrs.flag("onesided");
-  if (goal.opset >= 17 || call.optional_input(1) || call.optional_input(2) || (inverse && one_sided))
-    return std::nullopt;
-  const Value x = call.input(0);
-  const Value real = b.gather(x, 0, -1);
-  const Value signal = x.dim(-1).value() == 1 ? real : make_complex(b, real, b.gather(x, 1, -1));
-  const Transform kind = inverse ? Transform::kInverse : one_sided ? Transform::kOneSided : Transform::kForward;
-  const ComplexParts spectrum = parts_of(b, fourier_transform_by_matrix(b, signal, kind));
-  return Values{b.stack({spectrum.real, spectrum.imaginary}, -1)};
-}
-
 // Equal strings get equal numbers.
 Legalised equal_strings(Builder& b, const Call& call, const Type&, const Goal& goal) {
   if (goal.opset >= 19 || call.input(0).dtype() != DType::kString) return std::nullopt;
@@ -95,7 +82,26 @@ Legalised equal_strings(Builder& b, const Call& call, const Type&, const Goal& g
                         b.reshape_to(b.slice_axis(numbers, 0, count, INT64_MAX), b.shape_of(call.input(1))))};
 }
 
+Legalised fourier(Builder& b, const Call& call, const Type&, const Goal& goal) {
+  return goal.opset < 17 && is_whole_transform(call) ? Legalised(fourier_by_matrix(b, call)) : std::nullopt;
+}
+
 }  // namespace
+
+bool is_whole_transform(const Call& call) {
+  return call.inputs.size() == 1 && !(call.attrs.flag("inverse") && call.attrs.flag("onesided"));
+}
+
+Values fourier_by_matrix(Builder& b, const Call& call) {
+  const bool inverse = call.attrs.flag("inverse");
+  const bool one_sided = call.attrs.flag("onesided");
+  const Value x = call.input(0);
+  const Value signal =
+      x.dim(-1).value() == 1 ? b.squeeze(x, {-1}) : make_complex(b, b.gather(x, 0, -1), b.gather(x, 1, -1));
+  const Transform kind = inverse ? Transform::kInverse : one_sided ? Transform::kOneSided : Transform::kForward;
+  const ComplexParts spectrum = parts_of(b, fourier_transform_by_matrix(b, signal, kind));
+  return Values{b.stack({spectrum.real, spectrum.imaginary}, -1)};
+}
 
 Value along_named_axes(Builder& b, const Call& reduction, const std::function<Value(Value, int64_t)>& reduce) {
   const Value reduced = is_reduced(b, reduction);

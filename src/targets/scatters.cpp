@@ -1,5 +1,5 @@
 // ScatterND with a reduction, where the opset or the target lacks it.
-#include "ops/kept_nodes.h"
+#include "ops/exact.h"
 #include "targets/legalise.h"
 
 namespace tensorferry {
@@ -25,13 +25,13 @@ Values scatter_by_rows(Builder& b, const Call& call) {
   if (depth != 1) {
     Dims strides;
     for (int64_t i = 0; i < depth; ++i) strides.push_back(product(sublist(addressed, i + 1)));
-    // Only ONNX counts indices from the end.
-    if (kept::source_opset(b.model())) ids = b.mod(ids, b.dims(addressed));
+    if (!call.attrs.has(kNoNegativeIndex)) ids = b.mod(ids, b.dims(addressed));
     ids = b.reduce(Op::kReduceSum, b.mul(ids, b.dims(strides)), {-1}, true);
   }
   ids = b.broadcast_to(b.reshape(ids, concatenated({by_update[0]}, Dims(row.size(), 1))), by_update);
   const Value rows = b.reshape(base, concatenated({product(addressed)}, row));
-  const Value combined = b.op(Op::kScatterElements, {rows, ids, b.reshape(call.input(2), by_update)}, call.attrs);
+  const Value combined = b.op(Op::kScatterElements, {rows, ids, b.reshape(call.input(2), by_update)},
+                              {{"reduction", call.attrs.text("reduction")}});
   return {b.reshape(combined, base.shape())};
 }
 

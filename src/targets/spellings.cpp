@@ -39,16 +39,12 @@ Rewrite gemm_with_bias(Builder& b, const Node& sum) {
     if (!product || product->optional_input(2) || product->attrs.has("beta") || y == bias ||
         sum.output().shape() != y.shape())
       continue;
-    // ONNX Runtime leaves out the bias when the inner size is 0.
-    if (product->input(1).rank() != 2 ||
-        !provably_less_equal(1, product->input(1).dim(product->attrs.flag("transB") ? 1 : 0)))
-      continue;
     if (const Value fused = as_gemm(b, *product, bias)) return fused;
   }
   return {};
 }
 
-// The pools of ONNX Runtime reject empty images, as its convolutions do.
+// A pool is not defined for an empty image, which no convolution yields.
 bool follows_convolution(Value x) {
   constexpr int kMostSteps = 8;
   for (int i = 0; i < kMostSteps && x.producer() && !x.producer()->inputs().empty() && x.producer()->inputs()[0]; ++i) {

@@ -53,7 +53,7 @@ Model cure_before_optimising(Model model, const Target& target) {
     const BeforeOptimising* cure = cure_for<BeforeOptimising>(node, target);
     if (!cure) return std::nullopt;
     Builder& b = rebuilder.builder();
-    return with_shapes_of(b, node, cure->build(b, plain_call(node, inputs)));
+    return with_shapes_of(b, node, cure->build(b, {node.op, inputs, node.attrs, node.outputs().size()}));
   });
 }
 

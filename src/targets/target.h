@@ -29,7 +29,7 @@ using Legalised = std::optional<Values>;
 /// Builds an equivalent of any call from other operators, which are legalised in turn, or refuses.
 using LegaliseRule = Legalised (*)(Builder&, const Call&, const Type& result, const Goal&);
 /// For a corner that only some values reach. It sees each node of the optimised model once, with what is known of its
-/// operands and users. `call` is `node` on the new inputs, without the attributes of ops/exact.h.
+/// operands and users. `call` is `node` on the new inputs, without kExact and kLeftOpen.
 using Guard = Legalised (*)(Builder&, const Call& call, const Node& node, Corners&);
 /// For a cure that the optimiser should see, as it folds or merges with its neighbours.
 struct BeforeOptimising {

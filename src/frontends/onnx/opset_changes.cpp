@@ -263,6 +263,11 @@ Built exact_on_integers(Builder&, Call& call) {
   return kEdited;
 }
 
+Built with_open_corners(Builder&, Call& call) {
+  call.attrs.set(kLeftOpen, 1);
+  return kEdited;
+}
+
 Built omit_empty_operands(Builder&, Call& call) {
   for (size_t i = 1; i < call.inputs.size(); ++i) {
     if (call.inputs[i] && call.inputs[i].has_rank() && product(call.inputs[i].shape()) == 0) call.inputs[i] = {};
@@ -323,6 +328,8 @@ constexpr Change kChanges[] = {
     {"GatherND ScatterND", kEveryOpset, wide_indices},
     {"Gemm", kEveryOpset, gemm_of_matrices},
     {"HammingWindow", kEveryOpset, explicit_hamming_weights},
+    {"ReduceMean Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike", kEveryOpset,
+     with_open_corners},
     {"ReduceProd ReduceSum", kEveryOpset, exact_on_integers},
     {"ScatterElements ScatterND", kEveryOpset, scatter_means_by_sums},
     {"CastLike", kEveryOpset, cast_like},

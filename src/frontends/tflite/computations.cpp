@@ -1,5 +1,5 @@
 // Operators that compute. Quantization is dealt with here, once: operands are dequantized and results quantized, so a
-// lowering sees real numbers, and ONNX Runtime finds the patterns that it fuses into integer kernels.
+// lowering sees real numbers, and the result has ONNX's usual form for quantized operators.
 #include "frontends/tflite/dynamic_range.h"
 #include "frontends/tflite/list_writes.h"
 #include "frontends/tflite/subgraph_reader.h"

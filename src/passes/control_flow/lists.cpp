@@ -265,7 +265,7 @@ class SequenceForm {
     })[0];
   }
 
-  // ONNX Runtime cannot join an empty sequence.
+  // An empty sequence has no item from which ConcatFromSequence could take a shape.
   Value joined(Value list, bool stacks) const {
     const auto all = [&] {
       if (stacks && family_.item.shape) return Values{with_blanks_filled(list)};

@@ -66,7 +66,7 @@ Rewrite sum_to_mean(Builder& b, const Node& root) {
   const auto axes = sum && is_float(sum->output().dtype()) ? reduced_axes(call_of(*sum)) : std::nullopt;
   if (!axes || root.output().shape() != sum->output().shape()) return {};
   const Dim count = product(pick(sum->input(0).shape(), *axes));
-  // ONNX Runtime's mean of nothing is 0, and 0 / 0 is NaN.
+  // ONNX leaves the mean of nothing open, and 0 / 0 is NaN.
   if (!count.is_static() || count == 0) return {};
   const auto factor = scalar_of(root.input(1));
   const auto n = static_cast<double>(count.value());

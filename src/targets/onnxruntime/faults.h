@@ -1,18 +1,24 @@
 // Each file in this folder ends in its table. tests/python/test_engine_faults.py has a test for each row, by its name.
 #pragma once
 
+#include "ops/exact.h"
 #include "targets/corners.h"
 #include "targets/legalise.h"
 
 namespace tensorferry::onnxruntime {
 
-inline constexpr Evidence kShown = {Evidence::kTest, "up to 1.32"};
+constexpr Evidence shown_in(std::string_view releases) { return {Evidence::kTest, releases}; }
+/// The oldest release that we support, and the one that the tests run in.
+inline constexpr Evidence kShown = shown_in("1.26, 1.32");
+
+inline bool is_marked_exact(const Node& node) { return node.attrs.has(kExact); }
 
 void add_kernel_types(Target& target);
 
 Faults arithmetic_faults();
 Faults empty_tensor_faults();
 Faults extremum_faults();
+Faults fourier_faults();
 Faults integer_reduction_faults();
 Faults missing_kernel_faults();
 Faults movement_faults();

@@ -99,9 +99,9 @@ Legalised exact_einsum(Builder& b, const Call& call, const Node& node, Corners&)
 
 Faults integer_reduction_faults() {
   return {
-      {"integer Einsum", kShown, {Op::kEinsum}, exact_einsum},
-      {"integer ReduceProd", kShown, {Op::kReduceProd}, exact_product},
-      {"integer ReduceSum", kShown, {Op::kReduceSum}, exact_sum},
+      {"integer Einsum", shown_in("1.32"), {Op::kEinsum}, exact_einsum},
+      {"integer ReduceProd", shown_in("1.32"), {Op::kReduceProd}, exact_product},
+      {"integer ReduceSum", shown_in("1.32"), {Op::kReduceSum}, exact_sum},
   };
 }
 

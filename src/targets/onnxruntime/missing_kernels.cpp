@@ -38,7 +38,7 @@ Faults missing_kernel_faults() {
   return {
       {"no kernel at opset 22", kShown, {Op::kGlobalLpPool, Op::kMaxRoiPool, Op::kRoiAlign}, only_before<22>},
       {"no optionals at opset 28",
-       kShown,
+       shown_in("1.32"),
        {Op::kOptional, Op::kOptionalGetElement, Op::kOptionalHasElement},
        only_before<28>},
       {"BitCast of bool", kShown, {Op::kBitCast}, bits_of_bool},

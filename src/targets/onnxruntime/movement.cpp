@@ -46,6 +46,45 @@ Legalised one_hot_types(Builder& b, const Call& call, const Type& result, const 
   return Values{has_values ? hot : b.gather(call.input(2), hot)};
 }
 
+// Its scatters combine no floats of 16 bits, and find no extremum of bools.
+bool combines_narrow_type(const Node& scatter) {
+  const DType dtype = scatter.output().dtype();
+  const std::string reduction = scatter.attrs.text("reduction", "none");
+  if (dtype == DType::kBool) return reduction == "max" || reduction == "min";
+  return reduction != "none" && is_float(dtype) && bit_width(dtype) < 32;
+}
+
+Values scatter_in_wider_type(Builder& b, const Call& call) {
+  const DType dtype = call.input(0).dtype();
+  const auto wide = [&](Value x) { return b.cast(x, dtype == DType::kBool ? DType::kU8 : DType::kF32); };
+  return {b.cast(b.op(call.op, {wide(call.input(0)), call.input(1), wide(call.input(2))}, call.attrs), dtype)};
+}
+
+// It has EyeLike for few types.
+Legalised eye_types(Builder& b, const Call& call, const Type& result, const Goal&) {
+  using enum DType;
+  if (contains(std::array{kF32, kF64, kI32, kI64}, result.dtype)) return std::nullopt;
+  return Values{b.cast(b.op(call.op, call.inputs, call.attrs.with("dtype", kF32)), result.dtype)};
+}
+
+// It reads the largest int32 and int64 as "to the end" in either direction. Going back, they mean the last element.
+Legalised slice_back_to_largest_end(Builder& b, const Call& call, const Type&, const Goal&) {
+  const Value steps = call.optional_input(4);
+  const auto ends = steps ? call.input(2).elements() : std::nullopt;
+  if (!ends) return std::nullopt;
+  const auto known_steps = steps.elements();
+  Dims backward = *ends;
+  for (size_t i = 0; i < backward.size(); ++i) {
+    const bool is_forward = known_steps && i < known_steps->size() && (*known_steps)[i].is_nonnegative();
+    if (!is_forward && (backward[i] == INT32_MAX || backward[i] == INT64_MAX)) backward[i] = -1;
+  }
+  if (backward == *ends) return std::nullopt;
+  Call cured = call;
+  const Value is_last = b.logical_and(b.less(steps, 0), b.greater_equal(call.input(2), INT32_MAX));
+  cured.inputs[2] = b.where(is_last, -1, call.input(2));
+  return b.emit(cured);
+}
+
 }  // namespace
 
 Faults movement_faults() {
@@ -54,6 +93,12 @@ Faults movement_faults() {
       {"Gather of strings", kShown, {Op::kGather}, gather_strings},
       {"blocks of integers", kShown, {Op::kDepthToSpace, Op::kSpaceToDepth}, rearrange_blocks},
       {"types of OneHot", kShown, {Op::kOneHot}, one_hot_types},
+      {"types of scatters",
+       kShown,
+       {Op::kScatterElements, Op::kScatterND},
+       BeforeOptimising{combines_narrow_type, scatter_in_wider_type}},
+      {"types of EyeLike", kShown, {Op::kEyeLike}, eye_types},
+      {"largest end of Slice", kShown, {Op::kSlice}, slice_back_to_largest_end},
   };
 }
 

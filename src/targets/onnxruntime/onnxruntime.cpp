@@ -25,7 +25,7 @@ Target target() {
   t.lacking_domains = {"ai.onnx.preview"};
   add_kernel_types(t);
   for (const auto family : {missing_kernel_faults, optimiser_faults, quantization_faults, random_number_faults,
-                            empty_tensor_faults, kernel_faults, scatter_faults}) {
+                            empty_tensor_faults, kernel_faults, scatter_faults, fourier_faults}) {
     t.add_faults(family());
   }
   t.has_fused_attention = true;

@@ -40,7 +40,10 @@ Legalised extremum_of_reals(Builder& b, const Call& call, const Type&, const Goa
 
 Faults quantization_faults() {
   return {
-      {"no quantizers at opset 28", kShown, {Op::kDequantizeLinear, Op::kQuantizeLinear}, quantizer_without_kernel},
+      {"no quantizers at opset 28",
+       shown_in("1.32"),
+       {Op::kDequantizeLinear, Op::kQuantizeLinear},
+       quantizer_without_kernel},
       {"float weights rounded", kShown, {Op::kDequantizeLinear}, weights_before_their_opset},
       {"extremum of levels", kShown, {Op::kReduceMax, Op::kReduceMin}, extremum_of_reals},
       {"signed levels", kShown, {Op::kDequantizeLinear, Op::kQuantizeLinear}, CuredIn{"unsigned-levels"}},

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/exact.h"
 #include "recipes/scans.h"
 #include "recipes/seeds.h"
 #include "targets/onnxruntime/faults.h"
@@ -71,7 +72,7 @@ Legalised from_bits(Builder& b, const Call& call, const Type& result, const Goal
 // the same number, and in two subgraphs may draw all the same. So all but the first get a seed of their own, and turn
 // their fractions by an unseeded one, which makes each process draw anew.
 Legalised apart_from_other_draws(Builder& b, const Call& call, const Node& node, Corners& corners) {
-  if (call.attrs.has("seed") || corners.is_from_onnx()) return std::nullopt;
+  if (call.attrs.has("seed") || node.attrs.has(kLeftOpen)) return std::nullopt;
   const int64_t number = corners.next_unseeded_draw();
   if (number == 0) return std::nullopt;
   return Values{draw_of(call.op)(b, call, node.output().dtype(), [&](Value shape, DType dtype) {

@@ -1,4 +1,3 @@
-#include "ops/kept_nodes.h"
 #include "targets/onnxruntime/faults.h"
 
 namespace tensorferry::onnxruntime {
@@ -10,7 +9,7 @@ Legalised scatter_in_order(Builder& b, const Call& call, const Type&, const Goal
   constexpr int64_t kMostOnOneThread = 1024;
   const Value updates = call.input(2);
   const bool is_small = updates.has_rank() && provably_less_equal(product(updates.shape()), kMostOnOneThread);
-  if (!scatter_combines(call.attrs) || is_small || kept::source_opset(b.model())) return std::nullopt;
+  if (!scatter_combines(call.attrs) || is_small) return std::nullopt;
   return scatter_by_rows(b, call);
 }
 

@@ -32,13 +32,18 @@ Attributes without_padding(Attributes attrs) {
   return attrs;
 }
 
+Value with_its_padding(Builder& b, Value x, const WindowAttributes& window, const Dims& kernel, Operand filler) {
+  const Padding padding = padding_of(window, x, kernel);
+  return b.pad(x, padding.low, padding.high, filler);
+}
+
 Legalised pad_before_convolution(Builder& b, const Call& call, const Type&, const Goal&) {
   if (!call.attrs.text("auto_pad", "").starts_with("SAME") || !call.input(1).has_rank()) return std::nullopt;
   const Dims kernel = sublist(call.input(1).shape(), 2);
   const WindowAttributes window(call.attrs, kernel.size());
   if (!misjudges_same(window, kernel)) return std::nullopt;
   const Value x = b.assume_rank(call.input(0), call.input(1).rank());
-  const Value image = padded(b, x, padding_of(window, x, kernel), 0);
+  const Value image = with_its_padding(b, x, window, kernel, 0);
   return Values{b.op(call.op, concatenated({image}, sublist(call.inputs, 1)), without_padding(call.attrs))};
 }
 
@@ -48,7 +53,7 @@ Legalised pad_before_max_pool(Builder& b, const Call& call, const Type& result, 
   if (pool_takes(window, kernel)) return std::nullopt;
   if (call.outputs > 1 || call.attrs.flag("ceil_mode")) refuse("ONNX Runtime's MaxPool cannot take its window");
   const Operand lowest = is_float(result.dtype) ? Operand(-INFINITY) : Operand(lowest_integer(result.dtype));
-  const Value image = padded(b, call.input(0), padding_of(window, call.input(0), kernel), lowest);
+  const Value image = with_its_padding(b, call.input(0), window, kernel, lowest);
   if (kernel.size() <= kMostPooledAxes) return Values{b.op(call.op, {image}, without_padding(call.attrs))};
   return Values{b.reduce(Op::kReduceMax, taps_and_windows(b, image, window, kernel), axis_range(2, image.rank()))};
 }
@@ -74,7 +79,15 @@ Legalised average_of_odd_window(Builder& b, const Call& call, const Type& result
   const WindowAttributes window(call.attrs, kernel.size());
   const bool miscounts = is_dilated(window) && call.attrs.flag("ceil_mode") && call.attrs.flag("count_include_pad");
   if (!result.shape || (pool_takes(window, kernel) && !miscounts)) return std::nullopt;
-  return Values{average_by_sums(b, call, result)};
+  const bool only_misjudges = window.same() && !is_dilated(window) && kernel.size() <= kMostPooledAxes;
+  if (!only_misjudges || call.attrs.flag("ceil_mode")) return Values{average_by_sums(b, call, result)};
+  const Value x = call.input(0);
+  const auto with_zeros = [&](Value image) {
+    return b.op(call.op, {with_its_padding(b, image, window, kernel, 0)}, without_padding(call.attrs));
+  };
+  const Value mean = with_zeros(x);
+  if (call.attrs.flag("count_include_pad")) return Values{mean};
+  return Values{b.div(mean, with_zeros(b.full(concatenated({1, 1}, sublist(x.shape(), 2)), 1, result.dtype)))};
 }
 
 }  // namespace

@@ -189,12 +189,11 @@ Value convolve(Builder& b, Value x, Value kernel, Value bias, const Ints& stride
   tf::Window window({{"padding", padding == "same" ? "SAME" : "VALID"}}, tf::Layout({{"data_format", "NCHW"}}, rank),
                     sublist(x.shape(), 2), sublist(kernel.shape(), 0, rank), strides, dilations);
   if (padding == "causal") window.before[0] = window.reach(0) - 1;
-  const auto padded = window.padded_attributes();
-  Attributes attrs = padded.value_or(window.unpadded_attributes());
+  Attributes attrs = window.padded_attributes();
   const int64_t groups = x.dim(1).is_static() ? x.dim(1).value() / kernel.dim(-2).value() : 1;
   if (groups != 1) attrs.set("group", groups);
   const Value weights = b.transpose(kernel, concatenated({rank + 1, rank}, axis_range(0, rank)));
-  const Value y = b.op(Op::kConv, {padded ? x : window.pad(b, x, 0), weights, bias}, attrs);
+  const Value y = b.op(Op::kConv, {x, weights, bias}, attrs);
   return b.assume(y, concatenated({x.dim(0), kernel.dim(-1)}, window.output_sizes()));
 }
 

@@ -5,6 +5,7 @@
 #include "frontends/stablehlo/lowerings/common.h"
 #include "frontends/stablehlo/lowerings/gelu.h"
 #include "frontends/stablehlo/lowerings/tables.h"
+#include "ops/exact.h"
 
 namespace tensorferry::hlo {
 namespace {
@@ -116,11 +117,11 @@ Values divide(Builder& b, const SourceOp& op) {
   return {is_integer(x.dtype()) ? integer_quotient(b, x, y) : as_in_tensorflow(b, "RealDiv", {x, y})};
 }
 
-// It has the sign of the dividend. ONNX Runtime's Mod would take such integers through float64.
+// It has the sign of the dividend. ONNX leaves open what a divisor of 0 gives.
 Values remainder(Builder& b, const SourceOp& op) {
   const auto [x, y] = op.first<2>();
-  return {is_integer(x.dtype()) ? b.sub(x, b.mul(integer_quotient(b, x, y), y))
-                                : b.op(Op::kMod, {x, y}, {{"fmod", 1}})};
+  if (is_integer(x.dtype()) && !is_safe_divisor(b, y)) return {b.sub(x, b.mul(integer_quotient(b, x, y), y))};
+  return {as_in_tensorflow(b, "TruncateMod", {x, y})};
 }
 
 // TensorFlow has no negative powers of integers. They round toward zero, which leaves only those of 1 and -1.

@@ -218,25 +218,20 @@ Values dynamic_slice(Builder& b, const SourceOp& op) {
 
 // Writes slices of `updates` to a vector of `positions` along `axis`.
 Value written(Builder& b, Value x, Value positions, Value updates, int64_t axis, Combiner combiner, bool distinct) {
-  const DType dtype = x.dtype();
-  // ONNX Runtime's ScatterND works on several positions at once, so they must differ.
+  // ONNX forbids repeated positions in a ScatterND that replaces.
   if (combiner == Combiner::kReplace && distinct && axis == 0) {
     return b.assume(b.op(Op::kScatterND, {x, b.unsqueeze(positions, {1}), updates}), x.shape());
   }
   Attributes attrs = {{"axis", axis}};
-  DType wide = dtype;
   if (combiner != Combiner::kReplace) {
     attrs.set("reduction", combiner == Combiner::kAdd   ? "add"
                            : combiner == Combiner::kMul ? "mul"
                            : combiner == Combiner::kMax ? "max"
                                                         : "min");
     if (combiner == Combiner::kMax || combiner == Combiner::kMin) attrs = exact(attrs);
-    // It cannot combine these.
-    wide = dtype == DType::kBool ? DType::kU8 : is_float(dtype) && bit_width(dtype) < 32 ? DType::kF32 : dtype;
   }
   const Value spread = b.broadcast_to(placed_at(b, positions, {axis}, x.rank()), updates.shape());
-  return b.assume(b.cast(b.op(Op::kScatterElements, {b.cast(x, wide), spread, b.cast(updates, wide)}, attrs), dtype),
-                  x.shape());
+  return b.assume(b.op(Op::kScatterElements, {x, spread, updates}, attrs), x.shape());
 }
 
 Values written_one_by_one(Builder& b, const ScalarFunction& function, const Values& views, Value positions,

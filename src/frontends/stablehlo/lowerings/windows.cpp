@@ -86,7 +86,7 @@ Values accumulate(Builder& b, const ScalarFunction& function, const Values& inpu
   return sublist(b.while_loop(concatenated({b.dim(1)}, inputs), more, step), 1);
 }
 
-// ONNX Runtime takes only padding that leaves part of the input in every window.
+// ONNX's pools leave open what a window gives that holds nothing but padding.
 bool pool_takes_padding(const Window& window, int64_t axis) {
   const auto fits = [&](const Dim& edge) {
     return edge.is_static() && edge.value() >= 0 && edge.value() < window.sizes[axis].value();

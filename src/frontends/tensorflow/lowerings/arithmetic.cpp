@@ -3,6 +3,7 @@
 #include "frontends/tensorflow/lowerings/operands.h"
 #include "frontends/tensorflow/lowerings/tables.h"
 #include "ops/complex.h"
+#include "ops/exact.h"
 
 namespace tensorferry::tf {
 namespace {
@@ -43,10 +44,12 @@ Value truncate_divide(Builder& b, Value x, Value y) {
   return is_float(x.dtype()) ? truncate(b, b.div(x, y)) : b.div(x, y);
 }
 
-// ONNX Runtime takes the integer fmod through float64, which drops the low bits of an int64.
+Attributes exact_on_integers(Value x, Attributes attrs = {}) { return is_integer(x.dtype()) ? exact(attrs) : attrs; }
+
 Value truncate_modulo(Builder& b, Value x, Value y) {
-  return is_float(x.dtype()) ? b.binary(Op::kMod, x, y, {{"fmod", 1}}) : b.sub(x, b.mul(b.div(x, y), y));
+  return b.binary(Op::kMod, x, y, exact_on_integers(x, {{"fmod", 1}}));
 }
+Value power(Builder& b, Value x, Value y) { return b.binary(Op::kPow, x, y, exact_on_integers(x)); }
 
 Value zero_where_zero(Builder& b, Value tested, Value result) {
   const auto known = tested.uniform();
@@ -58,23 +61,6 @@ Value multiply_no_nan(Builder& b, Value x, Value y) { return zero_where_zero(b, 
 Value x_div_y(Builder& b, Value x, Value y) { return zero_where_zero(b, x, b.div(x, y)); }
 Value x_log_y(Builder& b, Value x, Value y) { return zero_where_zero(b, x, b.mul(x, b.log(y))); }
 Value x_log1p_y(Builder& b, Value x, Value y) { return zero_where_zero(b, x, b.mul(x, emit(b, "Log1p", {y}))); }
-
-// ONNX Runtime raises integers through float64, which neither wraps around nor holds 64 bits.
-Value power(Builder& b, Value x, Value y) {
-  if (!is_integer(x.dtype())) return b.pow(x, y);
-  if (const auto known = y.uniform(); known && *known >= 1 && *known < 256 && y.rank() == 0) {
-    Value result;
-    for (auto rest = static_cast<int64_t>(*known); rest > 0; rest /= 2, x = b.mul(x, x)) {
-      if (rest % 2 == 1) result = result ? b.mul(result, x) : x;
-    }
-    return result;
-  }
-  const Value ones = b.full_like(b.add(x, y), 1);
-  return b.loop(b.dim(bit_width(x.dtype())), {}, {ones, x, y}, [&](Value, const Values& state) {
-    const Value product = b.where(b.equal(b.mod(state[2], 2), 1), b.mul(state[0], state[1]), state[0]);
-    return LoopStep{{}, {product, b.mul(state[1], state[1]), b.div(state[2], 2)}};
-  })[0];
-}
 
 Value square(Builder& b, Value x) { return b.mul(x, x); }
 

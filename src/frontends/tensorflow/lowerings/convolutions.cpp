@@ -43,10 +43,9 @@ Value convolve(Builder& b, const SourceOp& op, Value given, int64_t spatial_axes
   const Value x = layout.to_onnx(b, given);
   const auto [weights, groups] = filter_of(b, op, op.input(1), layout, x.dim(1));
   const Window window = window_of(op, layout, sublist(x.shape(), 2), sublist(weights.shape(), 2));
-  const auto padded = window.padded_attributes();
-  Attributes attrs = padded.value_or(window.unpadded_attributes());
+  Attributes attrs = window.padded_attributes();
   if (groups != 1) attrs.set("group", groups);
-  const Value y = b.op(Op::kConv, {padded ? x : window.pad(b, x, 0), weights}, attrs);
+  const Value y = b.op(Op::kConv, {x, weights}, attrs);
   return layout.from_onnx(b, b.assume(y, concatenated({x.dim(0), weights.dim(0)}, window.output_sizes())));
 }
 

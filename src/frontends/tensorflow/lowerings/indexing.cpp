@@ -25,15 +25,12 @@ Value along_rows(Builder& b, Value vector, Value x) {
   return b.reshape_to(vector, b.concat({b.shape_of(vector), ones}, 0));
 }
 
-// ONNX Runtime spreads a ScatterND over threads, which race for a repeated index; ScatterElements runs in order.
 Value scatter_rows(Builder& b, Value base, Value ids, Value updates, std::string_view reduction) {
   const Value spread = b.expand(along_rows(b, as_int64(b, ids), updates), b.shape_of(updates));
   if (reduction == "none") return b.op(Op::kScatterElements, {base, spread, updates});
   const Attributes attrs = {{"reduction", reduction}};
   const bool picks = reduction == "max" || reduction == "min";
-  const Value combined =
-      b.op(Op::kScatterElements, {widened(b, base), spread, widened(b, updates)}, picks ? exact(attrs) : attrs);
-  return b.cast(combined, base.dtype());
+  return b.op(Op::kScatterElements, {base, spread, updates}, picks ? exact(attrs) : attrs);
 }
 
 Value occurrences(Builder& b, Value ids, const Dim& count) {

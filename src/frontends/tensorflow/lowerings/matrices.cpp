@@ -1,6 +1,7 @@
 // Diagonals and small linear algebra, on the last two axes.
 #include "frontends/tensorflow/lowerings/operands.h"
 #include "frontends/tensorflow/lowerings/tables.h"
+#include "ops/complex.h"
 #include "recipes/fourier.h"
 #include "recipes/indices.h"
 
@@ -89,9 +90,8 @@ Value filler_of(Builder& b, const SourceOp& op, size_t input) {
 // A constant is left to folding.
 bool is_filled_with(Value x, double element) { return !x.constant() && filling_of(x) == element; }
 
-// ONNX Runtime has EyeLike for few types.
 Value identity_matrix(Builder& b, Value shape, DType dtype) {
-  const DType made = contains(std::array{DType::kF64, DType::kI32, DType::kI64}, dtype) ? dtype : DType::kF32;
+  const DType made = is_complex(dtype) ? part_type(dtype) : dtype;
   const Value like = b.fill(shape, b.scalar(0, DType::kF32));
   return b.cast(b.assume(b.op(Op::kEyeLike, {like}, {{"dtype", made}}), like.shape()), dtype);
 }

@@ -1,6 +1,7 @@
 // Biases and normalisation, with their gradients.
 #include "frontends/tensorflow/lowerings/tables.h"
 #include "frontends/tensorflow/lowerings/window.h"
+#include "recipes/windows.h"
 
 namespace tensorferry::tf {
 namespace {
@@ -86,22 +87,11 @@ Values fused_batch_norm_gradient(Builder& b, const SourceOp& op) {
   return {b.cast(b.mul(of_normal, spread(b.mul(scale, inverse))), given.dtype()), of_scale, of_offset};
 }
 
-// For each channel, the sum over those within the radius.
-Value neighbour_sums(Builder& b, const SourceOp& op, Value x) {
-  const Value distance = b.abs(b.sub(positions(b, x.dim(3), 1), b.iota(x.dim(3))));
-  return b.matmul(x, b.cast(b.less_equal(distance, op.attrs.integer("depth_radius")), x.dtype()));
-}
-
-Value response(Builder& b, const SourceOp& op, Value x) {
-  return b.add(b.mul(neighbour_sums(b, op, b.mul(x, x)), op.attrs.real("alpha")), op.attrs.real("bias"));
-}
-
-// ONNX divides alpha by the size of the window, and ONNX Runtime takes only positive coefficients.
+// ONNX divides alpha by the size of the window.
 Values local_response_norm(Builder& b, const SourceOp& op) {
   const Value x = b.assume_rank(op.input(0), 4);
   const double alpha = op.attrs.real("alpha");
   const double beta = op.attrs.real("beta");
-  if (alpha <= 0 || beta <= 0) return {b.mul(x, b.pow(response(b, op, x), -beta))};
   const int64_t size = (Dim(op.attrs.integer("depth_radius")) * 2 + 1).value();
   const Attributes attrs = {
       {"size", size}, {"alpha", alpha * static_cast<double>(size)}, {"beta", beta}, {"bias", op.attrs.real("bias")}};
@@ -112,8 +102,10 @@ Values local_response_norm_gradient(Builder& b, const SourceOp& op) {
   const Value gradient = b.assume_rank(op.input(0), 4);
   const Value x = b.assume_rank(op.input(1), 4);
   const double beta = op.attrs.real("beta");
-  const Value norm = response(b, op, x);
-  const Value through_norm = b.mul(x, neighbour_sums(b, op, b.div(b.mul(gradient, op.input(2)), norm)));
+  const int64_t radius = op.attrs.integer("depth_radius");
+  const Value norm =
+      b.add(b.mul(sums_of_neighbours(b, b.mul(x, x), radius), op.attrs.real("alpha")), op.attrs.real("bias"));
+  const Value through_norm = b.mul(x, sums_of_neighbours(b, b.div(b.mul(gradient, op.input(2)), norm), radius));
   return {b.sub(b.mul(gradient, b.pow(norm, -beta)), b.mul(through_norm, 2 * op.attrs.real("alpha") * beta))};
 }
 

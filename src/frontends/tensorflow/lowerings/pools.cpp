@@ -62,16 +62,8 @@ Values max_pool(Builder& b, const SourceOp& op) {
   }
   const Value x = layout.to_onnx(b, op.input(0));
   const Window window = pool_window(op, layout, sublist(x.shape(), 2));
-  const auto attrs = window.padded_attributes();
-  const Value y = attrs ? b.op(Op::kMaxPool, {x}, *attrs)
-                        : b.op(Op::kMaxPool, {window.pad(b, x, lowest(b, x.dtype()))}, window.unpadded_attributes());
+  const Value y = b.op(Op::kMaxPool, {x}, window.padded_attributes());
   return {layout.from_onnx(b, with_window_shape(b, y, x, window))};
-}
-
-// The share of each window that lies inside the image.
-Value coverage(Builder& b, const Window& window, DType dtype) {
-  const Value ones = b.full(concatenated({1, 1}, window.sizes), 1, dtype);
-  return b.op(Op::kAveragePool, {window.pad(b, ones, 0)}, window.unpadded_attributes());
 }
 
 template <int64_t SpatialAxes>
@@ -79,9 +71,8 @@ Values average_pool(Builder& b, const SourceOp& op) {
   const Layout layout(op.attrs, SpatialAxes);
   const Value x = layout.to_onnx(b, op.input(0));
   const Window window = pool_window(op, layout, sublist(x.shape(), 2));
-  if (const auto attrs = window.padded_attributes()) return {layout.from_onnx(b, b.op(Op::kAveragePool, {x}, *attrs))};
-  const Value with_zeros = b.op(Op::kAveragePool, {window.pad(b, x, 0)}, window.unpadded_attributes());
-  return {layout.from_onnx(b, with_window_shape(b, b.div(with_zeros, coverage(b, window, x.dtype())), x, window))};
+  return {
+      layout.from_onnx(b, with_window_shape(b, b.op(Op::kAveragePool, {x}, window.padded_attributes()), x, window))};
 }
 
 // For each window of the channels-last `x`, the row-major position within its image of the first largest element,

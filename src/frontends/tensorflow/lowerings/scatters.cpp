@@ -1,6 +1,7 @@
 // Operators that write to chosen positions.
 #include "frontends/tensorflow/lowerings/indexing.h"
 #include "frontends/tensorflow/lowerings/tables.h"
+#include "ops/exact.h"
 
 namespace tensorferry::tf {
 namespace {
@@ -16,8 +17,8 @@ Value scatter(Builder& b, const SourceOp& op, Value base, Value indices, Value u
     return b.squeeze(scatter(b, op, b.unsqueeze(base, {0}), zeros, updates, reduction), {0});
   }
   if (reduction == "none") return b.op(Op::kScatterND, {base, as_int64(b, indices), updates});
-  const Values inputs = {widened(b, base), as_int64(b, indices), widened(b, updates)};
-  return b.cast(b.op(Op::kScatterND, inputs, {{"reduction", reduction}}), base.dtype());
+  return b.op(Op::kScatterND, {base, as_int64(b, indices), updates},
+              {{"reduction", reduction}, {std::string(kNoNegativeIndex), 1}});
 }
 
 template <Name Reduction>

@@ -2,6 +2,8 @@
 #include "frontends/tensorflow/lowerings/indexing.h"
 #include "frontends/tensorflow/lowerings/tables.h"
 #include "ops/complex.h"
+#include "ops/exact.h"
+#include "recipes/scans.h"
 
 namespace tensorferry::tf {
 namespace {
@@ -112,14 +114,13 @@ Values broadcast_gradient_args(Builder& b, const SourceOp& op) {
   return {axes_to_sum(x, y), axes_to_sum(y, x)};
 }
 
-// ONNX Runtime adds the step again and again, so that errors in floats grow; TensorFlow multiplies it.
 Values range(Builder& b, const SourceOp& op) {
   const Value start = as_scalar(b, op.input(0));
   const Value limit = as_scalar(b, op.input(1));
   const Value step = as_scalar(b, op.input(2));
   if (!is_float(start.dtype())) return {b.op(Op::kRange, {start, limit, step})};
-  const Value count = b.op(Op::kCeil, {b.abs(b.div(b.sub(limit, start), step))});
-  return {b.add(b.mul(b.iota(size_from(b, as_int64(b, count)), start.dtype()), step), start)};
+  if (start.constant() && limit.constant() && step.constant()) return {range_by_multiplying(b, start, limit, step)};
+  return {b.op(Op::kRange, {start, limit, step}, exact())};
 }
 
 Values lin_space(Builder& b, const SourceOp& op) {
@@ -131,7 +132,7 @@ Values lin_space(Builder& b, const SourceOp& op) {
   return {b.where(b.equal(index, last), stop, b.add(b.mul(index, b.div(b.sub(stop, start), last)), start))};
 }
 
-// ONNX's OneHot counts negative indices from the end, and ONNX Runtime runs it on few types.
+// ONNX's OneHot counts negative indices from the end, where TensorFlow's gives no class.
 Values one_hot(Builder& b, const SourceOp& op) {
   const auto [indices, depth, on, off] = op.first<4>();
   const int64_t axis = op.attrs.integer("axis");

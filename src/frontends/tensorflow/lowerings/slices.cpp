@@ -64,11 +64,10 @@ void add_strided_range(Builder& b, Value x, int64_t axis, std::optional<Dim> beg
   const auto choose = [&](Value condition, const Dim& yes, const Dim& no) {
     return b.integers(b.where(condition, b.dims({yes}), b.dims({no})))[0];
   };
-  // ONNX Runtime reads the largest int32 as "to the end" in either direction.
-  if (end && !is_forward && end->is_static() && end->value() >= INT32_MAX) end = choose(is_negative(step), -1, *end);
+  const bool ends_behind_last = end && provably_less_equal(INT32_MAX, *end);
   // Going back from before the first element gives nothing in TensorFlow, and that element in ONNX.
   Dim backward_end = end.value_or(-INT64_MAX);
-  if (begin && !is_forward && !provably_less_equal(-1, *begin)) {
+  if (begin && !is_forward && !ends_behind_last && !provably_less_equal(-1, *begin)) {
     backward_end = choose(b.less(b.dims({*begin}), b.dims({-size_along(b, x, axis)})), 0, backward_end);
   }
   const auto by_direction = [&](const Dim& backward, const Dim& forward) {

@@ -186,7 +186,7 @@ Value exists(Builder& b, const Pieces& pieces) {
   return b.less(b.iota(pieces.table.dim(1)), b.unsqueeze(pieces.counts, {1}));
 }
 
-// ONNX Runtime knows only the space as white space. With a separator, an empty string is one empty piece.
+// ONNX does not say what white space is. With a separator, an empty string is one empty piece.
 Values split_at_separator(Builder& b, const SourceOp& op) {
   const std::string separator = text_operand(op, "separator", 1);
   const int64_t most_splits = op.attrs.integer("maxsplit");

@@ -59,14 +59,9 @@ Dims Window::output_sizes() const {
   return result;
 }
 
-// ONNX Runtime gets `auto_pad` wrong with dilations, and where a stride outruns the window.
-std::optional<Attributes> Window::padded_attributes() const {
-  const Attributes attrs = unpadded_attributes();
-  if (const auto pads = static_values(concatenated(before, after))) return attrs.with("pads", *pads);
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (dilations[i] != 1 || !provably_less_equal(strides[i], kernel[i])) return std::nullopt;
-  }
-  return attrs.with("auto_pad", "SAME_UPPER");
+Attributes Window::padded_attributes() const {
+  const auto pads = static_values(concatenated(before, after));
+  return pads ? unpadded_attributes().with("pads", *pads) : unpadded_attributes().with("auto_pad", "SAME_UPPER");
 }
 
 Attributes Window::unpadded_attributes() const {

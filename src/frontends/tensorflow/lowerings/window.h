@@ -34,8 +34,8 @@ struct Window {
 
   Dim reach(size_t i) const { return (kernel[i] - 1) * dilations[i] + 1; }
   Dims output_sizes() const;
-  /// Strides, dilations and padding as ONNX's attributes. Unset if no attribute expresses the padding.
-  std::optional<Attributes> padded_attributes() const;
+  /// Strides, dilations and padding as ONNX's attributes.
+  Attributes padded_attributes() const;
   /// The same for an input that went through `pad`.
   Attributes unpadded_attributes() const;
   Value pad(Builder& b, Value x, Operand filler) const;

@@ -33,7 +33,7 @@ Value activated(Builder& b, const SourceOp& op) {
   return clamped_range(op) ? activate(b, op.input(0), op.attrs.integer("clamp")) : op.input(0);
 }
 
-// A clamp in front of the QuantizeLinear would keep ONNX Runtime from its 8-bit kernels.
+// As in TFLite, the activation clamps the levels.
 Values to_integers(Builder& b, const SourceOp& op) {
   const DType dtype = op.attrs.dtype("dtype");
   const auto range = bit_width(dtype) == 8 ? clamped_range(op) : std::nullopt;

@@ -13,7 +13,7 @@ struct Activated {
   Value argument;
 };
 
-// Softplus is left out, since it overflows inside ONNX Runtime's recurrent operators.
+// Softplus is left out, since ONNX's recurrent operators define it as log(1 + exp(x)), which overflows.
 Activated activation_of(Value value) {
   const Node* node = value.producer();
   const Op op = node ? node->op : Op();
