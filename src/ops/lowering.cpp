@@ -19,7 +19,12 @@ Values lower_case(Builder& b, const SourceOp& op) {
 
 Values lower_while(Builder& b, const SourceOp& op) {
   return b.while_loop(
-      op.inputs, [&](const Values& values) { return op.inline_region(0, values).at(0); },
+      op.inputs,
+      [&](const Values& values) {
+        const Values condition = op.inline_region(0, values);
+        if (condition.size() != 1) refuse("its condition gives {} values", condition.size());
+        return condition[0];
+      },
       [&](const Values& values) { return op.inline_region(1, values); });
 }
 

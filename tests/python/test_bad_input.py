@@ -1,5 +1,6 @@
 """Hostile TensorFlow files, and files as people save and name them."""
 
+import json
 import resource
 import shutil
 
@@ -180,3 +181,29 @@ def test_a_folder_and_an_output_with_spaces_and_accents(tmp_path):
     image = np.ones((1, 28, 28, 1), np.float32)
     source = tf.saved_model.load(str(EXAMPLE))
     assert_same(model.run(image), [source.serve(image)["scores"].numpy()])
+
+
+NOTHING = """node { name: "none" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+  attr { key: "value" value { tensor { dtype: DT_INT32 tensor_shape { dim { size: 0 } } } } } }"""
+
+
+def test_an_empty_operand_is_no_internal_error(tmp_path):
+    node = """node { name: "y" op: "QuantizeAndDequantizeV3" input: ["x", "x", "x", "none"]
+      attr { key: "T" value { type: DT_FLOAT } } }"""
+    assert "its number of bits has 0 elements" in refusal_of(tmp_path, f"{PLACEHOLDER} {NOTHING} {node}")
+
+
+@pytest.mark.parametrize("command", ["convert", "inspect"])
+def test_a_limit_names_its_file(tmp_path, command):
+    path = tmp_path / "model.json"
+    path.write_text('{"modelTopology": ' + "[" * 600)
+    done = tensorferry(command, path, "--json", *(["-o", tmp_path / "out.onnx"] if command == "convert" else []))
+    assert done.returncode == 1
+    assert "model.json': its JSON is nested more than 500 deep" in json.loads(done.stdout)["error"]
+
+
+def test_a_path_that_the_file_system_rejects_is_bad_input(tmp_path):
+    (tmp_path / "circle").symlink_to("circle")
+    done = tensorferry("convert", tmp_path / "circle", "-o", tmp_path / "out.onnx")
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"error: cannot read '{tmp_path}/circle': ")

@@ -426,7 +426,8 @@ class GraphBuilder {
   static std::string state_name(const std::string& layer, size_t index) { return layer + (index == 0 ? "/h" : "/c"); }
 
   Value read_state(const Layer& layer, const std::string& name, size_t index) {
-    const Type& input = model_.main().arguments().at(0).type();
+    if (model_.main().arguments().empty()) fail("it has a stateful layer, and no input");
+    const Type& input = model_.main().arguments()[0].type();
     const auto saved = layer.weights.find(fmt::format("state{}", index));
     if (saved != layer.weights.end()) {
       model_.info.variables[state_name(name, index)] = saved->second;

@@ -31,7 +31,7 @@ const std::string& SubgraphReader::variable_name(int64_t index) {
   name = printable(info.name);
   while (variables.contains(name)) name += fmt::format("_{}", index);
   Tensor start = Tensor::zeros(info.type.dtype, {});
-  if (info.quantization && info.type.dtype == DType::kI8) {
+  if (info.quantization && info.type.dtype == DType::kI8 && info.quantization->zero_point.count() > 0) {
     start = Tensor::from_ints(DType::kI8, {}, {info.quantization->zero_point.ints().at(0)});
   }
   start = Tensor::splat(start, info.allocated_shape);

@@ -158,7 +158,7 @@ Tensor Checkpoint::read_data(const std::string& name, const Bytes& entry, Stored
   const auto number = [&](uint32_t field) { return find_field(entry.view(), field).bits; };
   const Member shard =
       prefix_.with_suffix(fmt::format(".data-{:05}-of-{:05}", number(fields::bundle_entry::kShard), shard_count_));
-  const std::string path = shard.path();
+  const std::string& path = shard.path();
   if (!shards_.contains(path)) shards_[path] = shard.open();
   return naming_file(path, [&] {
     const Bytes data = shards_[path].slice(number(fields::bundle_entry::kOffset), number(fields::bundle_entry::kSize));

@@ -10,6 +10,12 @@ Value as_scalar(Builder& b, Value x) { return b.reshape(x, {}); }
 
 Value as_int64(Builder& b, Value x) { return b.cast(x, DType::kI64); }
 
+int64_t constant_integer(const SourceOp& op, size_t index, std::string_view what) {
+  const Tensor& tensor = op.constant_input(index, what);
+  if (tensor.count() != 1) refuse("its {} has {} elements", what, tensor.count());
+  return tensor.ints()[0];
+}
+
 Dim integer_from(Builder& b, Value x) { return b.integers(as_scalar(b, x)).at(0); }
 
 Dim size_from(Builder& b, Value x) { return b.sizes(as_scalar(b, x)).at(0); }

@@ -42,6 +42,8 @@ Value as_int64(Builder& b, Value x);
 /// The one element of an integer tensor; `size_from` is for one that cannot be negative.
 Dim integer_from(Builder& b, Value x);
 Dim size_from(Builder& b, Value x);
+/// An input that must be a constant of one element.
+int64_t constant_integer(const SourceOp& op, size_t index, std::string_view what);
 /// The elements of a vector whose length the operator's definition gives.
 Dims integers_from(Builder& b, Value x, int64_t count);
 Dims sizes_from(Builder& b, Value x, int64_t count);

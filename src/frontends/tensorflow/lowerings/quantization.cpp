@@ -166,8 +166,7 @@ SymmetricScale symmetric_scale(Builder& b, Value low, Value high, const Levels& 
 Values quantize_and_dequantize(Builder& b, const SourceOp& op) {
   const Value x = op.input(0);
   const int64_t axis = op.attrs.integer("axis", kWholeTensor);
-  const int64_t bits =
-      op.optional_input(3) ? op.constant_input(3, "number of bits").ints().at(0) : op.attrs.integer("num_bits");
+  const int64_t bits = op.optional_input(3) ? constant_integer(op, 3, "number of bits") : op.attrs.integer("num_bits");
   const bool is_signed = op.attrs.flag("signed_input");
   const Levels levels = Levels::of(bits, is_signed, is_signed && op.attrs.flag("narrow_range"));
   const bool is_given = op.attrs.flag("range_given");

@@ -155,7 +155,7 @@ Values sparse_split(Builder& b, const SourceOp& op) {
   const Sparse sparse(b, op.input(1), op.input(2), op.input(3));
   const int64_t count = op.attrs.integer("num_split");
   if (count < 1) refuse("it splits into {} parts", count);
-  const int64_t axis = normalize_axis(op.constant_input(0, "axis").ints().at(0), std::ssize(sparse.shape));
+  const int64_t axis = normalize_axis(constant_integer(op, 0, "axis"), std::ssize(sparse.shape));
   Dims starts(sparse.shape.size(), 0);
   Dims sizes = sparse.shape;
   Values results(3 * count);

@@ -147,7 +147,7 @@ Values non_max_suppression(Builder& b, const SourceOp& op) {
   const bool is_soft = op.op.ends_with("V5");
   Values results =
       tf::emit_all(b, is_soft ? "NonMaxSuppressionV5" : "NonMaxSuppressionV4", inputs, {{"drops_while_soft", true}});
-  const Dim length = b.sizes(most).at(0);
+  const Dim length = b.sizes(b.reshape(most, {})).at(0);
   for (size_t i = 0; i + 1 < results.size(); ++i) {
     results[i] = b.assume(b.pad(results[i], {0}, {length - results[i].dim(0)}), {length});
   }
