@@ -57,20 +57,6 @@ Value scaled_levels(Builder& b, Value levels, const Quantization& quantization) 
   });
 }
 
-// ONNX Runtime rounds a float bias between quantized activations to int32 steps, where that of a 16-bit layer can
-// overflow. Such a bias is given as int32 with larger steps, which still has more digits than float32.
-Value dequantize_int64(Builder& b, const Tensor& bias, Quantization quantization) {
-  Floats levels = bias.floats();
-  const auto overflows = [](double level) { return std::abs(level) > INT32_MAX / 2; };
-  if (std::none_of(levels.begin(), levels.end(), overflows)) return b.constant(dequantized(bias, quantization));
-  Floats scales = broadcast_to(quantization.scale, bias.dims()).floats();
-  for (size_t i = 0; i < levels.size(); ++i) {
-    for (; overflows(levels[i]); levels[i] /= 2) scales[i] *= 2;
-  }
-  quantization = {Tensor::from_floats(DType::kF32, bias.dims(), scales), Tensor::zeros(DType::kI64, bias.dims())};
-  return dequantize(b, b.constant(Tensor::from_floats(DType::kI32, bias.dims(), levels)), quantization);
-}
-
 }  // namespace
 
 Tensor in_whole_bytes(const Tensor& tensor) {
@@ -147,7 +133,8 @@ Value dequantize(Builder& b, Value x, const Quantization& quantization) {
   }
   const bool is_symmetric = quantization.zero_point.uniform() == 0;
   if (x.dtype() == DType::kI64 && is_symmetric && x.constant() && x.rank() == 1 && !quantization.block_size) {
-    return dequantize_int64(b, *x.constant(), quantization);
+    // The bias of a 16-bit layer, whose type DequantizeLinear lacks.
+    return b.constant(dequantized(*x.constant(), quantization));
   }
   const bool is_bias = x.dtype() == DType::kI32 && is_symmetric;
   if (bit_width(x.dtype()) > 16 && !is_bias) return dequantize_by_arithmetic(b, x, quantization);

@@ -23,8 +23,8 @@ Value filled(Builder& b, Value x, Value pads, const Ints& axes) {
 Legalised recurrence_on_nothing(Builder& b, const Call& call, const Node& node, Corners& corners) {
   enum : uint8_t { kLengths = 4, kInitialH = 5, kInitialC = 6 };
   const Value x = b.assume_rank(call.input(0), 3);
-  const Dim steps = x.dim(0);
-  const Dim batch = x.dim(1);
+  const Dim& steps = x.dim(0);
+  const Dim& batch = x.dim(1);
   const auto may_lack = [&](int64_t axis) {
     return !node.input(0).has_rank() || corners.may_be_zero(node.input(0).dim(axis));
   };

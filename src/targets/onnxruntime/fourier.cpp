@@ -11,7 +11,7 @@ Values transform_with_all_digits(Builder& b, const Call& call) {
   constexpr int64_t kShortestTransform = 8;
   constexpr int64_t kLongestMatrix = 1024;
   const Value x = call.input(0);
-  const Dim length = x.dim(-2);
+  const Dim& length = x.dim(-2);
   const bool is_power_of_two = length.is_static() && std::has_single_bit(static_cast<uint64_t>(length.value()));
   if (length.is_static() && length.value() <= (is_power_of_two ? kShortestTransform - 1 : kLongestMatrix)) {
     return fourier_by_matrix(b, call);
