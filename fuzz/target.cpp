@@ -4,6 +4,7 @@
 #include <random>
 
 #include "bundle.h"
+#include "convert/convert.h"
 #include "support/error.h"
 #include "support/os/process.h"
 #include "support/text.h"
@@ -55,6 +56,8 @@ void convert_bundle(std::string_view input) {
   try {
     convert(folder / kEntry, output, options_for(input.size()));
     require(std::filesystem::exists(output), "success leaves an output");
+  } catch (const FailedByBug& error) {
+    require(false, error.what());
   } catch (const ConversionError& error) {
     require(!std::filesystem::exists(output), "a failure leaves no output");
     for (const std::string& line : split(error.what(), '\n')) require(printable(line) == line, "messages are text");

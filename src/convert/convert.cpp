@@ -50,6 +50,10 @@ void convert_and_announce(const std::string& model, const std::string& output, c
     throw ConversionError(error.what());
   } catch (const std::bad_alloc&) {
     throw ConversionError(fmt::format("cannot convert {}: out of memory", quote(model)));
+  } catch (const std::logic_error& error) {
+    throw FailedByBug(
+        fmt::format("cannot convert {}: internal error: {}\n  This is a bug in tensorferry. Please report it.",
+                    quote(model), printable(error.what())));
   } catch (const std::exception& error) {
     throw ConversionError(fmt::format("cannot convert {}: {}", quote(model), printable(error.what())));
   }

@@ -4,6 +4,12 @@
 
 namespace tensorferry {
 
+/// What the public interface throws for an internal error.
+class FailedByBug : public ConversionError {
+ public:
+  using ConversionError::ConversionError;
+};
+
 /// As `convert`. `announce` runs when the output is in place, and if it throws, the earlier output is put back.
 void convert_and_announce(const std::string& model, const std::string& output, const Options& options,
                           const std::function<void(const Report&)>& announce);

@@ -163,7 +163,8 @@ Dim Dim::sum(int64_t constant, std::vector<Term> terms) {
 
 int64_t Dim::value() const {
   if (!is_static()) {
-    throw Refusal("it needs a size that is only known at run time", "fix the input shapes with --inputs NAME[1,2,3]");
+    throw Unknowable("it needs a size that is only known at run time",
+                     "fix the input shapes with --inputs NAME[1,2,3]");
   }
   return constant_;
 }

@@ -136,8 +136,8 @@ void Tensor::evict() const {
 
 void Tensor::check_loadable(int64_t bytes_per_element) const {
   if (count_ > limits::kLoadedBytes / bytes_per_element) {
-    refuse("it needs a constant of type {} in memory, and the limit is {}", to_string(type()),
-           human_size(limits::kLoadedBytes));
+    throw Unknowable(fmt::format("it needs a constant of type {} in memory, and the limit is {}", to_string(type()),
+                                 human_size(limits::kLoadedBytes)));
   }
 }
 

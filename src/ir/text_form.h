@@ -17,7 +17,7 @@
 
 namespace tensorferry {
 
-/// Large constants are shown as `{...}`; all else is read back by `parse_model`.
+/// Large constants are shown as `{...}#N`, where the number tells them apart. All else is read back by `parse_model`.
 std::string to_string(const Model& model);
 std::string to_string(const Tensor& tensor);
 std::string to_string(const Attribute& attribute);

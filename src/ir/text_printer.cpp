@@ -1,5 +1,6 @@
 #include <unordered_map>
 
+#include "ir/canonical_order.h"
 #include "ir/text_form.h"
 
 namespace tensorferry {
@@ -42,7 +43,11 @@ class Printer {
  private:
   std::string name(Value value) {
     if (!value) return "_";
-    if (value.constant()) return to_string(*value.constant());
+    if (value.constant()) {
+      const std::string text = to_string(*value.constant());
+      if (!text.ends_with("{...}")) return text;
+      return fmt::format("{}#{}", text, elided_.try_emplace(value, elided_.size()).first->second);
+    }
     return fmt::format("%{}", numbers_.try_emplace(value, numbers_.size()).first->second);
   }
 
@@ -56,7 +61,7 @@ class Printer {
     Strings arguments;
     for (const Value value : graph.arguments()) arguments.push_back(name(value) + ": " + to_string(value.type()));
     out_ += fmt::format("{}({}) {{\n", keyword, join(arguments, ", "));
-    for (const Node* node : graph.nodes()) print_node(*node, indent + "  ");
+    for (const Node* node : canonical_order(graph)) print_node(*node, indent + "  ");
     out_ += fmt::format("{}  return {}\n{}}}", indent, names(graph.results()), indent);
   }
 
@@ -73,8 +78,23 @@ class Printer {
   }
 
   std::string out_;
-  std::unordered_map<Value, size_t, ValueHash> numbers_;
+  std::unordered_map<Value, size_t, ValueHash> numbers_, elided_;
 };
+
+// Sizes without a name are numbered as they are made, in the whole process.
+std::string with_sizes_renumbered(const std::string& text) {
+  std::string result;
+  std::unordered_map<std::string, size_t> numbers;
+  for (size_t i = 0; i < text.size(); ++i) {
+    result += text[i];
+    const bool starts_size = text[i] == '$' && i > 0 && contains(std::string_view("[,(*+-"), text[i - 1]);
+    const size_t digits = starts_size ? text.find_first_not_of("0123456789", i + 1) - i - 1 : 0;
+    if (digits > 0)
+      result += std::to_string(numbers.try_emplace(text.substr(i + 1, digits), numbers.size()).first->second);
+    i += digits;
+  }
+  return result;
+}
 
 std::string show_elements(const Tensor& tensor) {
   constexpr int64_t kMostShown = 64;
@@ -87,7 +107,7 @@ std::string show_elements(const Tensor& tensor) {
 
 }  // namespace
 
-std::string to_string(const Model& model) { return Printer().print(model); }
+std::string to_string(const Model& model) { return with_sizes_renumbered(Printer().print(model)); }
 std::string to_string(const Tensor& tensor) { return to_string(tensor.type()) + "{" + show_elements(tensor) + "}"; }
 
 std::string to_string(const Attribute& attribute) {

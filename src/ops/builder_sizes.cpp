@@ -117,7 +117,8 @@ Value Builder::from_elements(const Dims& elements, const Type& type) {
   if (const auto values = static_values(elements)) {
     return constant(Tensor::from_ints(type.dtype, *static_values(*type.shape), *values));
   }
-  if (!can_compute(elements)) refuse("it needs the sizes {}, which cannot be computed", to_string(elements));
+  if (!can_compute(elements))
+    throw Unknowable(fmt::format("it needs the sizes {}, which cannot be computed", to_string(elements)));
   SizeComputer computer(*this);
   if (type.shape->empty()) return cast(computer.scalar(elements[0]), type.dtype);
   return cast(reshape(computer.vector(elements), *type.shape), type.dtype);
@@ -137,7 +138,8 @@ Dims Builder::symbols_for(Value x, bool nonnegative) {
   if (!is_integer(x.dtype())) refuse("it needs integers, and has {}", to_string(x.type()));
   const Dim count = product(x.shape());
   auto elements = vector_elements(x);
-  if (!elements) refuse("it needs a short list of integers of known length, and has {}", to_string(x.type()));
+  if (!elements)
+    throw Unknowable(fmt::format("it needs a short list of integers of known length, and has {}", to_string(x.type())));
   if (can_compute(*elements)) return *elements;
 
   Scope& scope = *scopes_.back();

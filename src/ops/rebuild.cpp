@@ -145,7 +145,7 @@ Values Rebuilder::copy(const Node& node, const Values& inputs) {
   } else if (lists::is_list_op(node.op)) {
     results = {lists::emit(builder_, {node.op, inputs, node.attrs})};
   } else if (!node.regions().empty() || node.attrs.has(kept::kNode) ||
-             (!is_standard(node.op) && !find_signature(node.op, kIrOpset))) {
+             (!is_standard(node.op) && !has_trait(node.op, kComposite) && !find_signature(node.op, kIrOpset))) {
     return copy_opaque(node, inputs);
   } else if (const auto elements = node.outputs().size() == 1 ? node.output().elements() : std::nullopt;
              elements && elements->size() == 1 && elements->front().is_global() && builder_.can_compute(*elements)) {

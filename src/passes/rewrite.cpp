@@ -19,6 +19,12 @@ void erase_if_unused(Node& start) {
   }
 }
 
+std::string place_of(const Node& node) { return quote(node.origin ? node.origin->name : ""); }
+
+struct Declined {
+  std::string reason;
+};
+
 class Driver {
  public:
   Driver(Model& model, const RewriteRules& rules) : builder_(model) {
@@ -65,8 +71,7 @@ class Driver {
         return true;
       }
       if (const auto& trace = builder_.model().info.trace; trace && !result.reason.empty()) {
-        trace(fmt::format("{} declined at {}: {}", rule->name, quote(root.origin ? root.origin->name : ""),
-                          result.reason));
+        trace(fmt::format("{} declined at {}: {}", rule->name, place_of(root), result.reason));
       }
     }
     return false;
@@ -75,10 +80,12 @@ class Driver {
   Rewrite attempt(const RewriteRule& rule, const Node& root) {
     try {
       return rule.apply(builder_, root);
-    } catch (const UnknownRank&) {
+    } catch (const Declined& declined) {
+      return decline(declined.reason);
+    } catch (const Unknowable&) {
       return {};
-    } catch (const Error& error) {
-      return decline(error.what());
+    } catch (const Refusal& refusal) {
+      internal_error("the rule \"{}\" failed at {}: {}", rule.name, place_of(root), refusal.what());
     }
   }
 
@@ -92,6 +99,14 @@ Rewrite decline(std::string reason) {
   Rewrite declined;
   declined.reason = std::move(reason);
   return declined;
+}
+
+void decline_because(std::string reason) { throw Declined{std::move(reason)}; }
+
+RewriteRules joined(std::initializer_list<RewriteRules> tables) {
+  RewriteRules rules;
+  for (const RewriteRules& table : tables) rules.insert(rules.end(), table.begin(), table.end());
+  return rules;
 }
 
 bool apply_rewrites(Model& model, const RewriteRules& rules) { return Driver(model, rules).sweep(model.main()); }

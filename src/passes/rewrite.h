@@ -21,14 +21,19 @@ struct Rewrite {
 /// For a near miss that a user may want to hear of under --verbose.
 Rewrite decline(std::string reason);
 
+/// The same from deep inside a rule.
+[[noreturn]] void decline_because(std::string reason);
+
 struct RewriteRule {
   /// The operator of the pattern's last node.
   Op::Id root;
   std::string_view name;
-  /// The builder stands in front of the root. A refusal counts as declining.
+  /// The builder stands in front of the root. What is Unknowable is no match, and any other refusal is a bug in the
+  /// rule.
   Rewrite (*apply)(Builder&, const Node& root);
 };
 using RewriteRules = std::vector<RewriteRule>;
+RewriteRules joined(std::initializer_list<RewriteRules> tables);
 
 /// One sweep in the order of the nodes, so a rule sees what was rewritten before its root. Returns whether anything
 /// changed.

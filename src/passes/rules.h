@@ -1,4 +1,4 @@
-// Each file in this folder and in ../recurrent ends in the table of its rules. optimise.cpp says when each table runs.
+// Each file of rules ends in its table. optimise/optimise.cpp says when each table runs.
 #pragma once
 
 #include "passes/rewrite.h"
@@ -12,6 +12,7 @@ RewriteRules convolution_rules();
 RewriteRules dilation_rules();
 RewriteRules einsum_rules();
 RewriteRules movement_rules();
+RewriteRules normalization_folding_rules();
 RewriteRules normalization_rules();
 RewriteRules recurrent_direction_rules();
 RewriteRules recurrent_loop_rules();

@@ -1,6 +1,7 @@
 // Equivalents of what came with later opsets.
 #include <numbers>
 
+#include "ops/composites.h"
 #include "ops/infer.h"
 #include "recipes/bit_layout.h"
 #include "targets/legalise.h"
@@ -121,16 +122,15 @@ Value mish(Builder& b, const Call& call, const Type&) {
 
 Value swish(Builder& b, const Call& call, const Type&) { return swish_by_sigmoid(b, call); }
 
-Value normalization(Builder& b, const Call& call, const Type& result) {
+Value normalization(Builder& b, const Call& call, const Type&) {
   if (call.outputs > 1) return {};
-  Value x = call.input(0);
+  const Value x = call.input(0);
   const int64_t axis = call.attrs.integer("axis", -1);
-  const Ints axes = axis < 0 ? axis_range(axis, 0) : axis_range(axis, x.rank());
-  x = in_32_bits_or_more(b, x);
-  if (call.op == Op::kLayerNormalization) x = b.sub(x, b.reduce(Op::kReduceMean, x, axes, true));
-  const Value variance = b.reduce(Op::kReduceMean, b.pow(x, 2), axes, true);
-  const Value normal = b.div(x, b.sqrt(b.add(variance, call.attrs.real("epsilon", 1e-5))));
-  const Value scaled = b.mul(b.cast(normal, result.dtype), call.input(1));
+  const Attributes attrs = {{"axes", axis < 0 ? axis_range(axis, 0) : axis_range(axis, x.rank())},
+                            {"centred", call.op == Op::kLayerNormalization},
+                            {"epsilon", call.attrs.real("epsilon", 1e-5)}};
+  const Value normal = decompose(b, {Op::kCoreNormalization, {x}, attrs});
+  const Value scaled = b.mul(b.cast(normal, call.input(1).dtype()), call.input(1));
   return call.optional_input(2) ? b.add(scaled, call.input(2)) : scaled;
 }
 

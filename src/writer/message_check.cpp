@@ -76,6 +76,8 @@ void check_message(ModelMessage message) {
     const NarrowedScopes schemas(schema_registry());
     onnx::shape_inference::InferShapes(message.proto, &schemas, strict);
   } catch (const std::exception& error) {
+    if (message.is_all_ours && !dynamic_cast<const Error*>(&error))
+      internal_error("ONNX's checker rejects the result: {}", error.what());
     fail("ONNX's checker rejects the result, so it was not written: {}", printable(error.what()));
   }
 }

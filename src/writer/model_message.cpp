@@ -3,6 +3,7 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "ir/canonical_order.h"
 #include "ops/kept_nodes.h"
 #include "ops/onnx_protos.h"
 #include "ops/schema.h"
@@ -67,6 +68,10 @@ class MessageBuilder {
       entry.set_key(key);
       entry.set_value(value);
     }
+    const auto is_standard_domain = [](const auto& entry) {
+      return entry.first.empty() || entry.first == "ai.onnx.ml";
+    };
+    message_.is_all_ours = header == model_.info.metadata.end() && std::ranges::all_of(domains_, is_standard_domain);
     return std::move(message_);
   }
 
@@ -143,7 +148,7 @@ class MessageBuilder {
 
   void write_nodes(const Graph& graph, onnx::GraphProto& proto) {
     LocalConstants constants;
-    for (const Node* node : graph.nodes()) {
+    for (const Node* node : canonical_order(graph)) {
       onnx::NodeProto& entry = *proto.add_node();
       to_proto(node->op, node->attrs, entry);
       use_domain(entry.domain());

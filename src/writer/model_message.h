@@ -18,6 +18,8 @@ struct ModelMessage {
   onnx::ModelProto& proto = *google::protobuf::Arena::CreateMessage<onnx::ModelProto>(arena.get());
   /// Initializers of the main graph that `proto` lacks, since they are streamed.
   std::vector<Weight> weights;
+  /// Unlike a model with nodes of an ONNX source or of other domains, which may have come in invalid.
+  bool is_all_ours = false;
 };
 
 ModelMessage to_message(const Model& model, int opset);

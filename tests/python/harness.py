@@ -18,7 +18,9 @@ class Refused(Exception):
 
 
 def tensorferry(*arguments, **options):
-    return subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert "internal error" not in done.stderr + done.stdout, done.stderr + done.stdout
+    return done
 
 
 def convert(source, *flags, output=None):

@@ -32,8 +32,8 @@ void write_sum_in_nested_branch(const std::string& addend) {
 
 TEST(MessageCheck, SeesOuterTypesInsideNestedSubgraphs) {
   EXPECT_NO_THROW(write_sum_in_nested_branch("f32[3]"));
-  EXPECT_THROW(write_sum_in_nested_branch("f32[4]"), Error);
-  EXPECT_THROW(write_sum_in_nested_branch("i64[3]"), Error);
+  EXPECT_THROW(write_sum_in_nested_branch("f32[4]"), InternalError);
+  EXPECT_THROW(write_sum_in_nested_branch("i64[3]"), InternalError);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "ir/verifier.h"
+#include "ops/type_check.h"
+#include "passes/rewrite.h"
 
 namespace tensorferry {
 namespace {
@@ -25,18 +27,47 @@ TEST(TextForm, ReadsWhatItPrints) {
   EXPECT_EQ(to_string(model), text);
 }
 
+TEST(TextForm, PrintsOneOrderHoweverTheNodesWereBuilt) {
+  const auto printed = [](std::string_view nodes) {
+    return to_string(
+        parse_model(fmt::format("graph(%x: f32[2], %c: bool[]) {{ {} %s = Sub(%a, %b)  return %s }}", nodes)));
+  };
+  const std::string first = "%a = Sin(%x) : f32[$7] ";
+  const std::string second = "%n = Neg(%x)  %b = If(%c) region() { return %n } region() { return %x } ";
+  EXPECT_EQ(printed(first + second), printed(second + first));
+  EXPECT_LT(printed(second + first).find("Sin"), printed(second + first).find("Neg"));
+}
+
+TEST(Verifier, RejectsTypesThatInferenceContradicts) {
+  const auto check = [](std::string_view node) {
+    verify_types(parse_model(fmt::format("graph(%x: f32[n,3], %c: bool[]) {{ %y = {}  return %y }}", node)));
+  };
+  check("Neg(%x) : f32[n,3]");
+  check("Neg(%x) : f32[5,3]");
+  for (const char* node : {"Neg(%x) : f64[n,3]", "Neg(%x) : f32[n,4]", "Neg(%x) : f32[n]", "Add(%x, %c) : f32[n,3]",
+                           "If(%c) : f32[n,3] region() { return %x } region() { return %c }"}) {
+    EXPECT_THROW(check(node), InternalError) << node;
+  }
+}
+
+TEST(Rewrites, ARuleThatBuildsNonsenseIsABug) {
+  Model model = parse_model("graph(%x: f32[3]) { %y = Neg(%x) : f32[3]  return %y }");
+  const auto broken = [](Builder& b, const Node& root) -> Rewrite { return b.reshape(root.input(0), {4}); };
+  EXPECT_THROW(apply_rewrites(model, {{Op::kNeg, "broken", broken}}), InternalError);
+}
+
 TEST(Verifier, RejectsAValueThatLeavesItsRegion) {
   const Model model = parse_model(R"(graph(%c: bool[]) {
     %y = If(%c) region() { %inner = Not(%c)  return %inner } region() { return %c }
     return %inner })");
-  EXPECT_THROW(verify(model), std::logic_error);
+  EXPECT_THROW(verify(model), InternalError);
 }
 
 TEST(Verifier, RejectsALoopThatDoesNotFitItsBody) {
   const Model model = parse_model(R"(graph(%n: i64[], %x: f32[]) {
     %y = Loop(%n, _, %x) region(%i: i64[], %c: bool[]) { return %c, %x }
     return %y })");
-  EXPECT_THROW(verify(model), std::logic_error);
+  EXPECT_THROW(verify(model), InternalError);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-tensorferry_library(tflite PUBLIC tensorferry_tensorflow)
+tensorferry_library(tflite PUBLIC tensorferry_stablehlo)

@@ -133,13 +133,13 @@ RewriteRules arithmetic_rules() {
       {Op::kMul, "mean", sum_to_mean},
       {Op::kMul, "merging scales", merge_scales},
       {Op::kNeg, "merging scales", merge_scales},
-      {Op::kRelu, "Clip", relu_of_min},
+      {Op::kRelu, "Relu of a minimum", relu_of_min},
       {Op::kReshape, "keeping reduced axes", keep_reduced_axes},
       {Op::kReshape, "dense layer", matmul_without_reshapes},
       {Op::kSqueeze, "keeping reduced axes", keep_reduced_axes},
       {Op::kUnsqueeze, "keeping reduced axes", keep_reduced_axes},
-      {Op::kWhere, "select", select_by_negation},
-      {Op::kWhere, "select", select_by_narrow_mask},
+      {Op::kWhere, "select by a negation", select_by_negation},
+      {Op::kWhere, "select by a narrow mask", select_by_narrow_mask},
   };
 }
 

@@ -225,18 +225,22 @@ Rewrite move_into_narrow_weights(Builder& b, const Node& root) {
 
 RewriteRules movement_rules() {
   RewriteRules rules = {
-      {Op::kConcat, "restacking", concat_of_gathers},        {Op::kConcat, "undoing a split", concat_of_split},
-      {Op::kConcat, "repeating", concat_of_copies},          {Op::kConcat, "merging concats", flatten_concats},
-      {Op::kGather, "simpler indices", simplify_gather},     {Op::kSlice, "merging slices", merge_slices},
-      {Op::kSqueeze, "indexing", index_by_gather},           {Op::kUnsqueeze, "indexing", keep_gathered_axis},
-      {Op::kGather, "simpler indices", gather_from_the_end},
+      {Op::kConcat, "restacking", concat_of_gathers},
+      {Op::kConcat, "undoing a split", concat_of_split},
+      {Op::kConcat, "repeating", concat_of_copies},
+      {Op::kConcat, "merging concats", flatten_concats},
+      {Op::kGather, "simpler indices", simplify_gather},
+      {Op::kSlice, "merging slices", merge_slices},
+      {Op::kSqueeze, "indexing", index_by_gather},
+      {Op::kUnsqueeze, "keeping a gathered axis", keep_gathered_axis},
+      {Op::kGather, "indices from the end", gather_from_the_end},
   };
   for (const Op::Id op : {Op::kReshape, Op::kSqueeze, Op::kUnsqueeze, Op::kTranspose}) {
-    rules.push_back({op, "rearranging weights", move_into_quantized_weights});
-    rules.push_back({op, "rearranging weights", move_into_narrow_weights});
+    rules.push_back({op, "rearranging quantized weights", move_into_quantized_weights});
+    rules.push_back({op, "rearranging narrow weights", move_into_narrow_weights});
     if (op == Op::kTranspose) continue;
     rules.push_back({op, "merging reshapes", merge_reshapes});
-    rules.push_back({op, "merging reshapes", reshape_around_elementwise});
+    rules.push_back({op, "reshapes around arithmetic", reshape_around_elementwise});
   }
   return rules;
 }

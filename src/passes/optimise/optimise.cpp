@@ -1,7 +1,6 @@
 #include "passes/optimise/optimise.h"
 
 #include "ops/rebuild.h"
-#include "passes/optimise/equal_weights.h"
 #include "passes/optimise/layout.h"
 #include "passes/rules.h"
 
@@ -11,43 +10,36 @@ namespace {
 // Real models settle in two or three rounds. The limit keeps the time linear for any other.
 constexpr int kMostRounds = 6;
 
-RewriteRules joined(std::initializer_list<RewriteRules> tables) {
-  RewriteRules rules;
-  for (const RewriteRules& table : tables) rules.insert(rules.end(), table.begin(), table.end());
-  return rules;
+// These come before the layout pass, which would move the axes of their patterns.
+RewriteRules recognition_rules() {
+  return joined({dilation_rules(), einsum_rules(), arithmetic_rules(), activation_rules(),
+                 normalization_folding_rules(), normalization_rules(), movement_rules()});
+}
+
+}  // namespace
+
+RewriteRules shared_rules() {
+  return joined({recognition_rules(), convolution_rules(), weight_folding_rules(), recurrent_loop_rules(),
+                 recurrent_direction_rules()});
 }
 
 void rewrite_until_settled(Model& model, const RewriteRules& rules) {
   for (int round = 0; round < kMostRounds && apply_rewrites(model, rules); ++round) model = rebuild(model);
 }
 
-}  // namespace
+void recognise(Model& model) { rewrite_until_settled(model, recognition_rules()); }
 
-Model optimise(Model model, const RewriteRules& spellings) {
-  // Fusions come before the layout pass, which would move their axes.
-  const RewriteRules fusions = joined({dilation_rules(), einsum_rules(), arithmetic_rules(), activation_rules(),
-                                       normalization_rules(), movement_rules()});
-  rewrite_until_settled(model, fusions);
-
-  const RewriteRules all = joined(
-      {fusions, convolution_rules(), weight_folding_rules(), recurrent_loop_rules(), recurrent_direction_rules()});
+void optimise(Model& model, const RewriteRules& spellings) {
+  const RewriteRules rules = joined({shared_rules(), spellings});
   for (int round = 0; round < kMostRounds; ++round) {
     const int64_t nodes_before = count_nodes(model.main());
     if (auto moved = propagate_layout(model)) model = std::move(*moved);
-    if (apply_rewrites(model, all)) {
+    if (apply_rewrites(model, rules)) {
       model = rebuild(model);
     } else if (count_nodes(model.main()) == nodes_before) {
       break;
     }
   }
-  rewrite_until_settled(model, spellings);
-  share_equal_weights(model);
-  return model;
-}
-
-Model fuse_attention(Model model) {
-  rewrite_until_settled(model, attention_rules());
-  return model;
 }
 
 }  // namespace tensorferry

@@ -1,14 +1,19 @@
+// Rewrites that hold for any source and any engine.
 #pragma once
 
 #include "passes/rewrite.h"
 
 namespace tensorferry {
 
-/// Fuses, folds and moves nodes, without changing what the model computes but for rounding. The target's
-/// `spellings` come last.
-Model optimise(Model model, const RewriteRules& spellings);
+/// Simplifies and recognises composites until neither uncovers more for the other.
+void recognise(Model& model);
 
-/// For opset 23 and later, after `optimise`.
-Model fuse_attention(Model model);
+/// The same with layout, weights and recurrent cells. `spellings` expand the composites that only this uncovers.
+void optimise(Model& model, const RewriteRules& spellings);
+
+/// Every rule that these two apply.
+RewriteRules shared_rules();
+
+void rewrite_until_settled(Model& model, const RewriteRules& rules);
 
 }  // namespace tensorferry

@@ -195,7 +195,29 @@ Rewrite reorder_dense_rows(Builder& b, const Node& product_node) {
   return b.matmul(b.reshape(transpose->input(0), {transpose->input(0).dim(0), weights.dim(0)}), reordered);
 }
 
+Rewrite absorb_affine(Builder& b, const Node& root) {
+  const Node* norm = inner_node(root.input(0), Op::kLayerNormalization);
+  if (!norm && root.op == Op::kMul) norm = inner_node(root.input(0), Op::kRMSNormalization);
+  const Value constant = root.input(1);
+  if (!norm || norm->outputs().size() != 1 || !constant.constant() || !norm->input(1).constant()) return {};
+  const Dims& sizes = norm->input(1).shape();
+  const Value bias = norm->optional_input(2);
+  if (sizes.empty() || root.output().shape() != norm->output().shape() ||
+      product(sublist(constant.shape(), 0, -std::ssize(sizes))) != 1 || (bias && !bias.constant()))
+    return {};
+  const Value operand = b.broadcast_to(b.reshape(constant, sublist(constant.shape(), -std::ssize(sizes))), sizes);
+  if (root.op == Op::kAdd)
+    return b.op(norm->op, {norm->input(0), norm->input(1), bias ? b.add(bias, operand) : operand}, norm->attrs);
+  return b.op(norm->op, {norm->input(0), b.mul(norm->input(1), operand), bias ? b.mul(bias, operand) : bias},
+              norm->attrs);
+}
+
 }  // namespace
+
+RewriteRules normalization_folding_rules() {
+  return {{Op::kAdd, "folding into a normalization", absorb_affine},
+          {Op::kMul, "folding into a normalization", absorb_affine}};
+}
 
 RewriteRules weight_folding_rules() {
   RewriteRules rules = {{Op::kBatchNormalization, "folding batch normalization", fold_batch_norm},

@@ -1,5 +1,4 @@
-// Softmax(scale * Q K' + mask) V as one Attention.
-#include "ops/value_facts.h"
+// Softmax(scale * Q K' + mask) V as core.Attention.
 #include "passes/matching.h"
 #include "passes/rules.h"
 
@@ -15,8 +14,6 @@ Value unscaled(Value value, double& scale) {
 }
 
 Rewrite fuse(Builder& b, Value scores, Value mask, Value values) {
-  // Attention gives zeros for a row that is masked whole with -inf or the lowest float, and Softmax does not.
-  constexpr double kLargestMask = 1e30;
   double scale = 1;
   const Node* product = inner_node(unscaled(scores, scale), Op::kMatMul);
   if (!product) return {};
@@ -27,13 +24,7 @@ Rewrite fuse(Builder& b, Value scores, Value mask, Value values) {
       return decline("its operands are not [batch, heads, length, size] alike");
     }
   }
-  if (mask) {
-    const Facts facts = ValueFacts().of(mask);
-    if (!facts.is_finite() || facts.magnitude() >= kLargestMask) return decline("its mask may be infinite");
-    mask = b.unsqueeze(mask, axis_range(0, 4 - mask.rank()));
-    mask = b.broadcast_to(mask, concatenated(sublist(mask.shape(), 0, 2), sublist(scores.shape(), 2)));
-  }
-  return b.op(Op::kAttention, {queries, b.transpose(keys, {0, 1, 3, 2}), values, mask}, {{"scale", scale}});
+  return b.op(Op::kCoreAttention, {queries, b.transpose(keys, {0, 1, 3, 2}), values, mask}, {{"scale", scale}});
 }
 
 Rewrite attention(Builder& b, const Node& root) {

@@ -127,22 +127,12 @@ Rewrite normalized(Builder& b, const Spread& spread) {
   const Value x = spread.over.of;
   const Ints& axes = spread.over.axes;
   if (x.dtype() == DType::kF64 || !is_float(x.dtype())) return {};
-  const Attributes epsilon = {{"epsilon", spread.epsilon}};
-  const Dims sizes = pick(x.shape(), axes);
-  if (axes == axis_range(x.rank() - std::ssize(axes), x.rank()) && static_values(sizes)) {
-    return b.op(spread.centred ? Op::kLayerNormalization : Op::kRMSNormalization, {x, b.full(sizes, 1, x.dtype())},
-                epsilon.with("axis", -std::ssize(axes)));
-  }
+  // No engine has an operator for other axes, so taking those apart again would gain nothing.
   const Ints kept = other_axes(axes, x.rank());
-  if (!spread.centred || kept.size() != 2 || !x.dim(kept[1]).is_static())
-    return decline("the axes are neither the last ones nor those of a group");
-  // With the channels of a group first, the transpose cancels that of a convolution.
-  Ints perm = concatenated(kept, axes);
-  std::stable_partition(perm.begin() + 2, perm.end(), [&](int64_t axis) { return axis > kept[1]; });
-  const Dims channels = {x.dim(kept[1])};
-  const Value y = b.op(Op::kInstanceNormalization,
-                       {b.transpose(x, perm), b.full(channels, 1, x.dtype()), b.full(channels, 0, x.dtype())}, epsilon);
-  return b.transpose(y, inverse_permutation(perm));
+  const bool are_last = axes == axis_range(std::ssize(kept), x.rank()) && static_values(pick(x.shape(), axes));
+  const bool are_of_group = spread.centred && kept.size() == 2 && x.dim(kept[1]).is_static();
+  if (!are_last && !are_of_group) return decline("the axes are neither the last ones nor those of a group");
+  return b.op(Op::kCoreNormalization, {x}, {{"axes", axes}, {"centred", spread.centred}, {"epsilon", spread.epsilon}});
 }
 
 Rewrite normalized_and_scaled(Builder& b, const Factors& factors) {
@@ -219,34 +209,15 @@ Rewrite from_batch_norm(Builder& b, const Node& norm) {
   return normal.replacement.empty() ? normal : b.reshape(normal.replacement[0], x.shape());
 }
 
-Rewrite absorb_affine(Builder& b, const Node& root) {
-  const Node* norm = inner_node(root.input(0), Op::kLayerNormalization);
-  if (!norm && root.op == Op::kMul) norm = inner_node(root.input(0), Op::kRMSNormalization);
-  const Value constant = root.input(1);
-  if (!norm || norm->outputs().size() != 1 || !constant.constant() || !norm->input(1).constant()) return {};
-  const Dims& sizes = norm->input(1).shape();
-  const Value bias = norm->optional_input(2);
-  if (sizes.empty() || root.output().shape() != norm->output().shape() ||
-      product(sublist(constant.shape(), 0, -std::ssize(sizes))) != 1 || (bias && !bias.constant()))
-    return {};
-  const Value operand = b.broadcast_to(b.reshape(constant, sublist(constant.shape(), -std::ssize(sizes))), sizes);
-  if (root.op == Op::kAdd)
-    return b.op(norm->op, {norm->input(0), norm->input(1), bias ? b.add(bias, operand) : operand}, norm->attrs);
-  return b.op(norm->op, {norm->input(0), b.mul(norm->input(1), operand), bias ? b.mul(bias, operand) : bias},
-              norm->attrs);
-}
-
 }  // namespace
 
 RewriteRules normalization_rules() {
   return {
-      {Op::kAdd, "normalization", absorb_affine},
-      {Op::kAdd, "normalization", from_sum},
-      {Op::kBatchNormalization, "normalization", from_batch_norm},
-      {Op::kDiv, "normalization", from_product},
-      {Op::kMul, "normalization", absorb_affine},
-      {Op::kMul, "normalization", from_product},
-      {Op::kSub, "normalization", from_sum},
+      {Op::kAdd, "normalization as a sum", from_sum},
+      {Op::kBatchNormalization, "normalization as a batch normalization", from_batch_norm},
+      {Op::kDiv, "normalization as a product", from_product},
+      {Op::kMul, "normalization as a product", from_product},
+      {Op::kSub, "normalization as a sum", from_sum},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "passes/recognise/recurrent/affine_form.h"
 
 #include "ops/infer.h"
+#include "passes/rewrite.h"
 
 namespace tensorferry {
 namespace {
@@ -13,7 +14,8 @@ class AffineReader {
   // The columns from `first` on.
   AffineForm read(Value value, int64_t first, int depth) const {
     if (!body_.defines(value)) return {width_, {}, row(value, first)};
-    if (value.rank() != 2 || value.dim(1).value() < first + width_) refuse("a gate broadcasts a value that changes");
+    if (value.rank() != 2 || value.dim(1).value() < first + width_)
+      decline_because("a gate broadcasts a value that changes");
     const Node* node = depth > 0 && value != whole_ ? value.producer() : nullptr;
     const Op op = node ? node->op : Op();
     if (op == Op::kAdd || op == Op::kSub) {
@@ -37,7 +39,7 @@ class AffineReader {
  private:
   Value row(Value constant, int64_t first) const {
     if (product(sublist(constant.shape(), 0, -1)) != 1)
-      refuse("a gate has a bias or scale that differs between the rows of a batch");
+      decline_because("a gate has a bias or scale that differs between the rows of a batch");
     if (product(constant.shape()) == 1) return b_.reshape(constant, {});
     return b_.slice_axis(b_.reshape(constant, {constant.dim(-1)}), 0, first, first + width_);
   }
@@ -107,7 +109,7 @@ Value AffineForm::matrix_of(Builder& b, const AffineTerm& term) const {
   constexpr int64_t kMostSelected = 1 << 20;
   if (term.matrix) return term.matrix;
   const int64_t rows = term.source.dim(1).value();
-  if (rows > kMostSelected / width) refuse("a wide input reaches a gate without weights");
+  if (rows > kMostSelected / width) decline_because("a wide input reaches a gate without weights");
   Floats ones(rows * width);
   for (int64_t column = 0; column < width; ++column) ones[(term.first + column) * width + column] = 1;
   const Value selection = b.constant(Tensor::from_floats(term.source.dtype(), {rows, width}, ones));
@@ -116,7 +118,7 @@ Value AffineForm::matrix_of(Builder& b, const AffineTerm& term) const {
 
 AffineForm affine_form(Builder& b, const Graph& body, Value value, Value whole) {
   constexpr int kDeepestSum = 8;
-  if (value.rank() != 2 || value.dim(1) == 0) refuse("its state is not a matrix");
+  if (value.rank() != 2 || value.dim(1) == 0) decline_because("its state is not a matrix");
   return AffineReader(b, body, value.dim(1).value(), whole).read(value, 0, kDeepestSum);
 }
 

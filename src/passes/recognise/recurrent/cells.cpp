@@ -34,10 +34,10 @@ class CellBuilder {
   // Hard sigmoids that have absorbed different biases are one function of different arguments.
   AffineForm argument_of(const Activated& gate, const GateActivation& shared, Value whole = {}) const {
     AffineForm form = affine_form(b_, body_, gate.argument, whole);
-    if (gate.argument.dim(1) != h_.dim(1)) refuse("a gate is not as wide as the state");
+    if (gate.argument.dim(1) != h_.dim(1)) decline_because("a gate is not as wide as the state");
     if (gate.function == shared) return form;
     if (Op(gate.function.name) != Op::kHardSigmoid || Op(shared.name) != Op::kHardSigmoid)
-      refuse("its gates have different activations");
+      decline_because("its gates have different activations");
     form.scale_by(b_, b_.scalar(*gate.function.alpha / *shared.alpha, h_.dtype()));
     form.shift_by(b_, b_.scalar((*gate.function.beta - *shared.beta) / *shared.alpha, h_.dtype()));
     return form;
@@ -62,7 +62,7 @@ class CellBuilder {
   }
 
   Cell finish(Op op, std::vector<GateActivation> activations) {
-    if (inputs_.empty()) refuse("its cell reads no input");
+    if (inputs_.empty()) decline_because("its cell reads no input");
     for (size_t i = 0; i < gates_.size(); ++i) {
       Values blocks;
       for (const Value input : inputs_) {
@@ -135,7 +135,7 @@ Cell gru_cell(Builder& b, const Graph& body, Value h, const Activated& update, c
   CellBuilder cell(b, body, h);
   AffineForm z = cell.argument_of(update, update.function);
   if (!update_keeps_state) {
-    if (Op(update.function.name) != Op::kSigmoid) refuse("its update gate is reversed, and is no sigmoid");
+    if (Op(update.function.name) != Op::kSigmoid) decline_because("its update gate is reversed, and is no sigmoid");
     z.scale_by(b, b.scalar(-1, h.dtype()));
   }
   cell.add_gate(z);
@@ -151,7 +151,7 @@ Cell gru_cell(Builder& b, const Graph& body, Value h, const Activated& update, c
       if (reset_after) {
         const AffineForm recurrent = affine_form(b, body, state);
         if (recurrent.terms.size() != 1 || recurrent.terms[0].source != h || recurrent.width != n.width)
-          refuse("its reset gate scales more than the state");
+          decline_because("its reset gate scales more than the state");
         term->matrix = recurrent.matrix_of(b, recurrent.terms[0]);
         cell.add_gate(n, {}, term->source).recurrent_bias = recurrent.bias;
       } else {
@@ -162,7 +162,7 @@ Cell gru_cell(Builder& b, const Graph& body, Value h, const Activated& update, c
       return result;
     }
   }
-  refuse("its cell blends states as a GRU does, and has no reset gate");
+  decline_because("its cell blends states as a GRU does, and has no reset gate");
 }
 
 }  // namespace
@@ -174,7 +174,7 @@ std::optional<Cell> match_lstm(Builder& b, const Graph& body, const CellState& h
     const Activated out = squashed == c.new_value ? Activated{{"Affine", 1, 0}, squashed} : activation_of(squashed);
     if (out.argument != c.new_value) continue;
     const Node* sum = c.new_value.produced_by(Op::kAdd);
-    if (!sum) refuse("its cell state is clipped or transformed, which ONNX's LSTM cannot do");
+    if (!sum) decline_because("its cell state is clipped or transformed, which ONNX's LSTM cannot do");
     for (const auto& [kept, added] : both_orders(*sum)) {
       const Value forget_gate = other_factor(kept, c.old_value);
       const Node* product = added.produced_by(Op::kMul);

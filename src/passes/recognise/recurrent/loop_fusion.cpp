@@ -21,7 +21,7 @@ class LoopFuser {
 
   Values fuse() {
     if (!loop_.optional_input(0) || loop_.input(1).uniform() != 1.0 || body_.results()[0] != body_.arguments()[1])
-      refuse("the loop can end early");
+      decline_because("the loop can end early");
     for (size_t i = 0; i < carried_; ++i) states_.push_back(state_of(i));
     // A cell whose input is another's output has to wait for it.
     for (bool found = true; found;) {
@@ -50,12 +50,12 @@ class LoopFuser {
     const bool within = test && test->op == (trip_first ? Op::kLess : Op::kGreater);
     const bool beyond = test && test->op == (trip_first ? Op::kGreaterOrEqual : Op::kLessOrEqual);
     if ((!within && !beyond) || before_index_casts(test->input(trip_first ? 0 : 1)) != trip()) {
-      refuse("its steps are masked, and a mask may have holes, which a sequence length has not");
+      decline_because("its steps are masked, and a mask may have holes, which a sequence length has not");
     }
     const Value lengths = test->input(trip_first ? 1 : 0);
     if (body_.defines(lengths) || where->input(0).shape() != Dims{product(lengths.shape()), 1} ||
         (lengths_ && lengths_ != lengths)) {
-      refuse("its sequence lengths are not one for each row");
+      decline_because("its sequence lengths are not one for each row");
     }
     lengths_ = lengths;
     return std::pair(where->input(within ? 1 : 2), where->input(within ? 2 : 1));
@@ -64,9 +64,9 @@ class LoopFuser {
   CellState state_of(size_t i) {
     const Value next = body_.results()[i + 1];
     const auto choices = is_state(i) ? by_length(next) : std::nullopt;
-    if (choices && choices->second != argument(i)) refuse("beyond its length, a row does not keep its state");
+    if (choices && choices->second != argument(i)) decline_because("beyond its length, a row does not keep its state");
     unmasked_states_ += is_state(i) && !choices;
-    if (lengths_ && unmasked_states_ > 0) refuse("only some of its states stop at the sequence length");
+    if (lengths_ && unmasked_states_ > 0) decline_because("only some of its states stop at the sequence length");
     return {argument(i), choices ? choices->first : next};
   }
 
@@ -96,7 +96,7 @@ class LoopFuser {
   // With lengths, the operator takes all steps and stops by itself.
   Value for_all_trips(Value x) {
     if (lengths_ && !steps_) steps_ = x.dim(0);
-    if (lengths_ && *steps_ != x.dim(0)) refuse("its inputs differ in their number of steps");
+    if (lengths_ && *steps_ != x.dim(0)) decline_because("its inputs differ in their number of steps");
     if (lengths_ || loop_.input(0).elements() == Dims{x.dim(0)}) return x;
     return b_.slice_axis(x, 0, 0, max(b_.integers(loop_.input(0))[0], 0));
   }
@@ -137,7 +137,8 @@ class LoopFuser {
       if (!input) return false;
     }
     const Value x = b_.concat(cell.inputs, 2);
-    if (x.rank() != 3 || (x.dim(1) == 1 && argument(h).dim(0) != 1)) refuse("its input broadcasts over the batch");
+    if (x.rank() != 3 || (x.dim(1) == 1 && argument(h).dim(0) != 1))
+      decline_because("its input broadcasts over the batch");
     cell.layer.initial_h = loop_.input(h + 2);
     if (c) cell.layer.initial_c = loop_.input(*c + 2);
     if (lengths_) cell.layer.lengths = clipped_lengths();
@@ -150,7 +151,7 @@ class LoopFuser {
 
   // A carried value that no trip reads holds what the last trip gave.
   Value last_value(size_t i) {
-    if (is_state(i)) refuse("a value that it carries is not the state of an LSTM, GRU or RNN cell");
+    if (is_state(i)) decline_because("a value that it carries is not the state of an LSTM, GRU or RNN cell");
     for (size_t h = 0; h < carried_ && !lengths_; ++h) {
       if (!is_state(h) || !results_[h] || before_reshapes(states_[i].new_value) != states_[h].new_value) continue;
       const Value last =
@@ -158,7 +159,7 @@ class LoopFuser {
       if (is_all_zeros(loop_.input(i + 2)) && is_all_zeros(loop_.input(h + 2))) return last;
       return b_.where(b_.greater(loop_.input(0), 0), last, loop_.input(i + 2));
     }
-    refuse("it keeps the last of a value that is not the output of a cell");
+    decline_because("it keeps the last of a value that is not the output of a cell");
   }
 
   Value scan(size_t i) {
@@ -167,11 +168,12 @@ class LoopFuser {
       const auto choices = by_length(value);
       const auto is_output = [&](const CellState& state) { return state.new_value == choices->first; };
       if (!choices || !is_all_zeros(choices->second) || std::none_of(states_.begin(), states_.end(), is_output))
-        refuse("beyond its length, a row's output is not zero");
+        decline_because("beyond its length, a row's output is not zero");
       value = choices->first;
     }
     const Value sequence = sequence_of(value);
-    if (!sequence) refuse("it stacks a value that ONNX's recurrent operators do not give, such as the cell state");
+    if (!sequence)
+      decline_because("it stacks a value that ONNX's recurrent operators do not give, such as the cell state");
     if (!lengths_) return sequence;
     note_padding(loop_.output(i), sequence);
     return b_.slice_axis(sequence, 0, 0, max(b_.integers(loop_.input(0))[0], 0));

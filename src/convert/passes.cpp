@@ -1,0 +1,166 @@
+#include "convert/passes.h"
+
+#include "convert/formats.h"
+#include "convert/obstacles.h"
+#include "frontends/onnx/reader.h"
+#include "ir/verifier.h"
+#include "ops/dead_code.h"
+#include "ops/type_check.h"
+#include "passes/control_flow/lists.h"
+#include "passes/control_flow/loops.h"
+#include "passes/optimise/equal_weights.h"
+#include "passes/optimise/optimise.h"
+#include "passes/optimise/zero_sums.h"
+#include "passes/rules.h"
+#include "passes/structure/custom_ops.h"
+#include "passes/structure/dequantize.h"
+#include "passes/structure/ends.h"
+#include "passes/structure/variables.h"
+#include "targets/composites.h"
+#include "targets/half_precision.h"
+#include "targets/legalise.h"
+#include "targets/plain_tensors.h"
+
+namespace tensorferry {
+namespace {
+
+bool always(const Conversion&) { return true; }
+bool if_whole(const Conversion& c) { return !c.has_obstacles; }
+bool if_optimising(const Conversion& c) { return !c.has_obstacles && c.options.optimize; }
+
+bool is_obstructed(const Model& model) { return !find_obstacles(model).list.empty(); }
+
+[[noreturn]] void stop_at(std::vector<Obstacle> obstacles, const Conversion& c) {
+  const std::string message = describe(c.source_name, obstacles);
+  throw ConversionError(message, std::move(obstacles));
+}
+
+void cut(Model& model, Conversion& c) {
+  cut_to_named_ends(model, c.options);
+  if (model.main().results().empty()) fail("it has no outputs");
+}
+
+void prune(Model& model, Conversion&) {
+  forward_invariants(model.main());
+  remove_dead_code(model);
+}
+
+void check_changed_sizes(Model& source, Conversion& c) {
+  const auto refused = c.changed_sizes.with_obstacles(source, [](const Model& model) {
+    Model lowered = lower(model, all_dialects());
+    return expand_lists(is_obstructed(lowered) ? std::move(lowered) : restructure_loops(std::move(lowered)));
+  });
+  if (refused) stop_at(find_obstacles(*refused).list, c);
+}
+
+void lower_all(Model& model, Conversion& c) {
+  model = lower(model, all_dialects());
+  c.has_obstacles = is_obstructed(model);
+}
+
+void settle_ends(Model& model, Conversion& c) {
+  drop_unused_inputs(model, c.options);
+  if (!c.has_obstacles) adapt_ends(model, c.options);
+}
+
+void inline_standard_bodies(Model& model, Conversion& c) {
+  const auto is_wanted = [&](const Node& node) { return c.target.wants_body_of(node, c.opset); };
+  model = onnx_input::expand_standard_functions(std::move(model), is_wanted);
+}
+
+void cure_early(Model& model, Conversion& c) {
+  model = cure_before_optimising(std::move(model), c.target);
+  if (!c.target.has_operator(Op::kLoop)) model = unroll_short_loops(model);
+  if (!c.target.has_containers) model = remove_containers(model);
+  c.has_obstacles = is_obstructed(model);
+}
+
+void keep_quantization_exact(Model& model, Conversion& c) {
+  for (const TargetPass& pass : c.target.quantization) model = pass.run(std::move(model));
+}
+
+// Without --opset, an obstacle may name the opset that has none.
+void legalise_at_some_opset(Model& model, Conversion& c) {
+  for (Ints tried = {c.opset};; tried.push_back(c.opset)) {
+    Model legal = legalise(model, {.target = c.target, .opset = c.opset, .may_rise = !c.options.opset});
+    refuse_what_target_lacks(legal, c.target);
+    Obstacles obstacles = find_obstacles(legal);
+    if (obstacles.list.empty()) {
+      model = std::move(legal);
+      if (c.opset != tried[0])
+        model.note(fmt::format("the model needs opset {}, so that is used in place of {}", c.opset, tried[0]));
+      return;
+    }
+    const int needed = obstacles.needed_opset;
+    if (c.options.opset || needed == 0 || contains(tried, needed) || needed > c.target.newest_opset)
+      stop_at(std::move(obstacles.list), c);
+    c.opset = needed;
+  }
+}
+
+// clang-format off
+constexpr Pass kPasses[] = {
+    // Structure.
+    {"cut", Form::kSource, always, cut},
+    {"state", Form::kSource, always, [](Model& m, Conversion&) { make_state_explicit(m); }},
+    {"prune", Form::kSource, always, prune},
+    {"custom-ops", Form::kSource, always,
+     [](Model& m, Conversion& c) { keep_custom_operators(m, c.options, all_dialects()); }},
+    {"changed-sizes", Form::kSource, [](const Conversion& c) { return !c.changed_sizes.empty(); }, check_changed_sizes},
+
+    // Lowering.
+    {"lower", Form::kLowered, always, lower_all},
+    {"dequantize", Form::kLowered, [](const Conversion& c) { return c.options.dequantize; },
+     [](Model& m, Conversion&) { m = remove_quantization(m); }},
+    {"ends", Form::kLowered, always, settle_ends},
+    {"loops", Form::kLowered, if_whole, [](Model& m, Conversion&) { m = restructure_loops(std::move(m)); }},
+    {"lists", Form::kLowered, always, [](Model& m, Conversion&) { m = expand_lists(std::move(m)); }},
+
+    // What the target needs done early enough for the optimiser to see.
+    {"standard-bodies", Form::kLowered, if_whole, inline_standard_bodies},
+    {"early-cures", Form::kLowered, if_whole, cure_early},
+
+    // Simplifying, recognising and spelling. Attention is looked for last, once its scales have gone into weights.
+    {"zero-sums", Form::kLowered, if_whole, [](Model& m, Conversion&) { drop_unobserved_zero_sums(m); }},
+    {"recognise", Form::kLowered, if_optimising, [](Model& m, Conversion&) { recognise(m); }},
+    {"expand", Form::kLowered, always, [](Model& m, Conversion& c) { expand_composites(m, c.target, c.opset); }},
+    {"optimise", Form::kLowered, if_optimising,
+     [](Model& m, Conversion& c) { optimise(m, composite_spellings(c.target, c.opset)); }},
+    {"spell", Form::kLowered, if_optimising, [](Model& m, Conversion& c) { rewrite_until_settled(m, c.target.spellings); }},
+    {"attention", Form::kLowered, if_optimising, [](Model& m, Conversion&) { apply_rewrites(m, attention_rules()); }},
+    {"expand-late", Form::kLowered, always, [](Model& m, Conversion& c) { expand_composites(m, c.target, c.opset); }},
+    {"share-weights", Form::kLowered, if_optimising, [](Model& m, Conversion&) { share_equal_weights(m); }},
+    {"half-precision", Form::kLowered, [](const Conversion& c) { return !c.has_obstacles && c.options.fp16; },
+     [](Model& m, Conversion&) { m = to_half_precision(m); }},
+
+    // Legalising.
+    {"quantization", Form::kLowered, always, keep_quantization_exact},
+    {"legalise", Form::kSpeltForOpset, always, legalise_at_some_opset},
+};
+// clang-format on
+
+int preferred_opset(const Model& model, const Options& options, const Target& target) {
+  const int newest = target.newest_opset;
+  if (options.opset > newest) fail("the target reads opsets up to {}, and --opset is {}", newest, *options.opset);
+  const auto own = model.info.domain_versions.find("");
+  const int wish = own == model.info.domain_versions.end() ? kDefaultOpset : static_cast<int>(own->second);
+  return options.opset.value_or(std::clamp(wish, kOldestOpset, newest));
+}
+
+}  // namespace
+
+Conversion::Conversion(const Model& source, std::string name, const Options& given, const Target& aimed_at)
+    : source_name(std::move(name)),
+      options(given),
+      target(aimed_at),
+      opset(preferred_opset(source, given, aimed_at)),
+      changed_sizes(source, given.inputs) {}
+
+std::span<const Pass> all_passes() { return kPasses; }
+
+void verify_after(const Pass& pass, const Model& model) {
+  verify(model);
+  if (pass.form == Form::kLowered) verify_types(model);
+}
+
+}  // namespace tensorferry

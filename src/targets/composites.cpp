@@ -1,0 +1,68 @@
+#include "targets/composites.h"
+
+#include "ops/composites.h"
+#include "ops/operators.h"
+#include "ops/value_facts.h"
+#include "passes/rules.h"
+
+namespace tensorferry {
+namespace {
+
+Rewrite as_normalization_operator(Builder& b, const Node& node) {
+  const Value x = node.input(0);
+  const Ints& axes = node.attrs.ints("axes");
+  const bool is_centred = node.attrs.flag("centred");
+  const Attributes epsilon = {{"epsilon", node.attrs.real("epsilon")}};
+  const Dims sizes = pick(x.shape(), axes);
+  if (axes == axis_range(x.rank() - std::ssize(axes), x.rank()) && static_values(sizes)) {
+    return b.op(is_centred ? Op::kLayerNormalization : Op::kRMSNormalization, {x, b.full(sizes, 1, x.dtype())},
+                epsilon.with("axis", -std::ssize(axes)));
+  }
+  const Ints kept = other_axes(axes, x.rank());
+  if (!is_centred || kept.size() != 2 || !x.dim(kept[1]).is_static()) return {};
+  // With the channels of a group first, the transpose cancels that of a convolution.
+  Ints perm = concatenated(kept, axes);
+  std::stable_partition(perm.begin() + 2, perm.end(), [&](int64_t axis) { return axis > kept[1]; });
+  const Dims channels = {x.dim(kept[1])};
+  const Value y = b.op(Op::kInstanceNormalization,
+                       {b.transpose(x, perm), b.full(channels, 1, x.dtype()), b.full(channels, 0, x.dtype())}, epsilon);
+  return b.transpose(y, inverse_permutation(perm));
+}
+
+Rewrite as_attention_operator(Builder& b, const Node& node) {
+  // Attention gives zeros for a row that is masked whole with -inf or the lowest float, and Softmax does not.
+  constexpr double kLargestMask = 1e30;
+  Values inputs = node.inputs();
+  if (const Value mask = node.optional_input(3)) {
+    const Facts facts = ValueFacts().of(mask);
+    if (!facts.is_finite() || facts.magnitude() >= kLargestMask) return decline("its mask may be infinite");
+    const Value ranked = b.unsqueeze(mask, axis_range(0, 4 - mask.rank()));
+    inputs[3] = b.broadcast_to(ranked, {ranked.dim(0), ranked.dim(1), inputs[0].dim(2), inputs[1].dim(2)});
+  }
+  return b.op(Op::kAttention, inputs, node.attrs);
+}
+
+Rewrite as_decomposition(Builder& b, const Node& node) { return decompose(b, call_of(node)); }
+
+}  // namespace
+
+RewriteRules composite_spellings(const Target& target, int opset) {
+  constexpr int kFirstOpsetWithAttention = 23;
+  RewriteRules rules = target.composites;
+  // The legaliser takes the normalizations apart at opsets that lack them.
+  rules.push_back({Op::kCoreNormalization, "normalization operator", as_normalization_operator});
+  if (target.has_fused_attention && opset >= kFirstOpsetWithAttention)
+    rules.push_back({Op::kCoreAttention, "Attention operator", as_attention_operator});
+  for (const Op::Id op : {Op::kCoreAttention, Op::kCoreNormalization})
+    rules.push_back({op, "decomposition", as_decomposition});
+  return rules;
+}
+
+void expand_composites(Model& model, const Target& target, int opset) {
+  bool has_composites = false;
+  walk(model.main(), [&](const Node& node) { has_composites |= has_trait(node.op, kComposite); });
+  if (has_composites)
+    apply_rewrites(model, joined({composite_spellings(target, opset), normalization_folding_rules()}));
+}
+
+}  // namespace tensorferry
