@@ -18,7 +18,9 @@ def score(corpus: Path, converter: Path) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch) / "results.json"
         command = [sys.executable, corpus / "score", "--converter", converter, "--json", results]
-        done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | {"TENSORFERRY_VERIFY": "1"})
+        done = subprocess.run(
+            list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | {"TENSORFERRY_VERIFY": "1"}
+        )
         # The scorer's last line counts every gap as a failure.
         print(*done.stdout.splitlines()[:-1], sep="\n")
         return {case: row["result"] for case, row in json.loads(results.read_text()).items()}

@@ -9,8 +9,12 @@ from pathlib import Path
 
 SOURCES = Path(__file__).parent.parent / "src"
 OS_LAYER = Path("support/os")
-OS_HEADER = re.compile(r"(sys|linux|mach)/.*|(unistd|fcntl|dirent|dlfcn|poll|pthread|signal|spawn|windows|io)\.h|csignal")
-OPERATOR_AS_TEXT = re.compile(r'(?:[=!]= |\b(?:produced_by|starts_with|ends_with|op|reduce)\(|inner_node\(.*, )"([\w.]+)"')
+OS_HEADER = re.compile(
+    r"(sys|linux|mach)/.*|(unistd|fcntl|dirent|dlfcn|poll|pthread|signal|spawn|windows|io)\.h|csignal"
+)
+OPERATOR_AS_TEXT = re.compile(
+    r'(?:[=!]= |\b(?:produced_by|starts_with|ends_with|op|reduce)\(|inner_node\(.*, )"([\w.]+)"'
+)
 
 
 def links_by_folder(root: Path) -> dict[Path, set[Path]]:
