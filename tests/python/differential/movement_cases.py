@@ -58,6 +58,13 @@ def invert_permutation(d):
     return Call(d.random.permutation(d.size()).astype(d.choice(I32, I64)))
 
 
+@case("DataFormatDimMap")
+def data_format_dim_map(d):
+    letters = list(d.choice("NHWC", "NDHWC"))
+    source, target = ("".join(d.random.permutation(letters)) for _ in range(2))
+    return Call(d.indices(d.shape(), len(letters), -len(letters)), src_format=source, dst_format=target)
+
+
 @case("Fill")
 def fill(d):
     return Call(d.shape(), anything(d, 0, 0))

@@ -71,6 +71,15 @@ Value invert_permutation(Builder& b, Value perm) {
   return b.op(Op::kScatterElements, {perm, perm, b.iota(perm.dim(0), perm.dtype())});
 }
 
+Values data_format_dim_map(Builder& b, const SourceOp& op) {
+  const std::string from = op.attrs.text("src_format");
+  const std::string to = op.attrs.text("dst_format");
+  Ints places;
+  for (const char letter : from) places.push_back(static_cast<int64_t>(to.find(letter)));
+  if (from.size() != to.size() || !is_permutation(places)) refuse("its two formats do not have the same letters");
+  return {b.gather(b.cast(b.ints(places), op.input(0).dtype()), op.input(0))};
+}
+
 Value fill(Builder& b, Value shape, Value element) { return b.fill(as_shape(b, shape), as_scalar(b, element)); }
 
 Value zeros_like(Builder& b, Value x) { return b.full_like(x, 0); }
@@ -157,6 +166,7 @@ LoweringTable shape_lowerings() {
       {"BroadcastGradientArgs", broadcast_gradient_args},
       {"BroadcastTo", binary<broadcast_to>},
       {"ConjugateTranspose", binary<conjugate_transpose>},
+      {"DataFormatDimMap", data_format_dim_map},
       {"Empty", empty},
       {"EnsureShape", ensure_shape},
       {"ExpandDims", binary<expand_dims>},
