@@ -104,6 +104,13 @@ Rewrite matmul_without_reshapes(Builder& b, const Node& reshape) {
   return b.matmul(x, weights);
 }
 
+// A power spectrum is written `abs(x) ** 2`.
+Rewrite square_of_magnitude(Builder& b, const Node& product) {
+  const Node* magnitude = product.input(0).produced_by(Op::kAbs);
+  if (!magnitude || product.input(1) != product.input(0)) return {};
+  return b.mul(magnitude->input(0), magnitude->input(0));
+}
+
 Rewrite select_by_negation(Builder& b, const Node& where) {
   const Node* negation = where.input(0).produced_by(Op::kNot);
   return negation ? b.where(negation->input(0), where.input(2), where.input(1)) : Rewrite();
@@ -132,6 +139,7 @@ RewriteRules arithmetic_rules() {
       {Op::kMin, "Clip", bound_to_clip},
       {Op::kMul, "mean", sum_to_mean},
       {Op::kMul, "merging scales", merge_scales},
+      {Op::kMul, "square of a magnitude", square_of_magnitude},
       {Op::kNeg, "merging scales", merge_scales},
       {Op::kRelu, "Relu of a minimum", relu_of_min},
       {Op::kReshape, "keeping reduced axes", keep_reduced_axes},
