@@ -6,6 +6,27 @@
 #include "support/limits.h"
 
 namespace tensorferry {
+namespace {
+
+// Operands to which the schema gives one type variable must have one type. Most calls are settled without the schema.
+void check_operand_types(const Call& call) {
+  const auto is_typed = [](Value x) { return x && x.type().is_defined() && x.type().is_tensor(); };
+  const auto first = std::ranges::find_if(call.inputs, is_typed);
+  const auto differs = [&](Value x) { return is_typed(x) && x.dtype() != first->dtype(); };
+  if (!is_standard(call.op) || std::none_of(first, call.inputs.end(), differs)) return;
+  const Signature* signature = find_signature(call.op, kIrOpset);
+  if (!signature || call.inputs.size() > signature->most_inputs) return;
+  std::map<std::string_view, DType> bound;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!is_typed(call.inputs[i])) continue;
+    const DType dtype = call.inputs[i].dtype();
+    const DType earlier = bound.try_emplace(signature->input(i).variable, dtype).first->second;
+    if (earlier != dtype) refuse("it gives {} both {} and {}", call.op.name(), name_of(earlier), name_of(dtype));
+  }
+}
+
+}  // namespace
+
 namespace infers {
 
 Types by_schema(const Call& call) { return infer_with_schema(call); }
@@ -75,6 +96,7 @@ Ints transpose_permutation(const Call& transpose) {
 
 Types infer_types(const Call& call) {
   Types types = operator_of(call.op).infer(call);
+  check_operand_types(call);
   if (types.size() < call.outputs) refuse("it asks {} for {} outputs", call.op.name(), call.outputs);
   types.resize(call.outputs);
   for (const Type& type : types) {

@@ -1,5 +1,6 @@
 // Inference for the layers of networks, whose spatial sizes the ONNX library gives up on when they are symbolic.
 #include <cmath>
+#include <functional>
 
 #include "ops/infer.h"
 #include "ops/inference_rules.h"
@@ -8,6 +9,39 @@
 
 namespace tensorferry {
 namespace {
+
+void check_kernel(const Dims& kernel) {
+  const auto is_empty = [](const Dim& size) { return size.is_static() && size.value() < 1; };
+  if (std::ranges::any_of(kernel, is_empty)) refuse("its kernel has the size {}", to_string(kernel));
+}
+
+// Weights are [outputs, inputs / groups, kernel...], and those of ConvTranspose [inputs, outputs / groups, kernel...].
+void check_convolution(const Call& call) {
+  const Value x = call.input(0);
+  const Value w = call.input(1);
+  const int64_t groups = call.attrs.integer("group", 1);
+  if (groups < 1) refuse("it has {} groups", groups);
+  if (!w.has_rank()) return;
+  Dim inputs = w.dim(1) * groups;
+  Dim outputs = w.dim(0);
+  if (call.op == Op::kConvTranspose) std::swap(inputs, outputs);
+  if (x.has_rank() && (x.rank() != w.rank() || provably_differ(x.dim(1), inputs))) {
+    refuse("it convolves {} with {}", to_string(x.type()), to_string(w.type()));
+  }
+  if (w.dim(0).is_static() && w.dim(0).value() % groups != 0) {
+    refuse("its weights {} do not divide into {} groups", to_string(w.type()), groups);
+  }
+  const Dims kernel = sublist(w.shape(), 2);
+  const Dims stated = call.attrs.has("kernel_shape") ? to_dims(call.attrs.ints("kernel_shape")) : kernel;
+  if (!std::ranges::equal(kernel, stated, std::not_fn(provably_differ))) {
+    refuse("its kernel has the size {}, and its weights are {}", to_string(stated), to_string(w.type()));
+  }
+  check_kernel(stated);
+  const Value bias = call.optional_input(2);
+  if (bias && bias.has_rank() && (bias.rank() != 1 || provably_differ(bias.dim(0), outputs))) {
+    refuse("its bias {} does not fit its weights {}", to_string(bias.type()), to_string(w.type()));
+  }
+}
 
 Dims windowed_shape(const Call& call, const Dim& channels, const Dims& kernel) {
   const Value x = call.input(0);
@@ -29,26 +63,25 @@ namespace infers {
 Types conv(const Call& call) {
   const Value x = call.input(0);
   const Value w = call.input(1);
+  check_convolution(call);
   if (!x.has_rank() || !w.has_rank()) return infer_with_schema(call);
-  if (x.dtype() != w.dtype() || provably_differ(x.dim(1), w.dim(1) * call.attrs.integer("group", 1))) {
-    refuse("it convolves {} with {}", to_string(x.type()), to_string(w.type()));
-  }
   return {Type::tensor(x.dtype(), windowed_shape(call, w.dim(0), sublist(w.shape(), 2)))};
 }
 
 Types pool(const Call& call) {
   const Value x = call.input(0);
   if (!x.has_rank() || call.attrs.flag("ceil_mode")) return infer_with_schema(call);
-  const Type type = Type::tensor(x.dtype(), windowed_shape(call, x.dim(1), to_dims(call.attrs.ints("kernel_shape"))));
+  const Dims kernel = to_dims(call.attrs.ints("kernel_shape"));
+  check_kernel(kernel);
+  const Type type = Type::tensor(x.dtype(), windowed_shape(call, x.dim(1), kernel));
   return {type, type.with_dtype(DType::kI64)};
 }
 
 Types conv_transpose(const Call& call) {
   const Value x = call.input(0);
   const Value w = call.input(1);
-  if (!x.has_rank() || !w.has_rank() || x.rank() != w.rank() || x.rank() < 3 || call.attrs.has("output_shape")) {
-    return infer_with_schema(call);
-  }
+  check_convolution(call);
+  if (!x.has_rank() || !w.has_rank() || x.rank() < 3 || call.attrs.has("output_shape")) return infer_with_schema(call);
   const size_t spatial = x.rank() - 2;
   const WindowAttributes window(call.attrs, spatial);
   const Ints extra = call.attrs.ints("output_padding", Ints(spatial, 0));

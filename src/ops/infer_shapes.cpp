@@ -10,6 +10,20 @@ namespace {
 Type unranked_like(Value x) { return Type::tensor(x.dtype()); }
 Type same_rank_as(Value x) { return x.has_rank() ? Type::of_rank(x.dtype(), x.rank()) : unranked_like(x); }
 
+// The elements of an operand that ONNX takes only as a vector, which messages call `role`.
+std::optional<Dims> vector_operand(const Call& call, size_t index, std::string_view role) {
+  const Value operand = call.input(index);
+  if (operand.has_rank() && operand.rank() != 1)
+    refuse("it has {} for its {}, not a vector", to_string(operand.type()), role);
+  return vector_elements(operand);
+}
+
+void check_countable(const Dims& shape) {
+  Dim count = 1;
+  for (const Dim& dim : shape) count = dim.is_static() ? count * dim : count;
+  if (count.is_unknown()) refuse("the number of elements in {} does not fit in 64 bits", to_string(shape));
+}
+
 // For Squeeze and Unsqueeze, whose axes are known at most in number.
 Type rank_changed_by(Value x, Value axes, int sign) {
   const auto elements = vector_elements(axes);
@@ -43,8 +57,10 @@ Types size(const Call&) { return {Type::of_rank(DType::kI64, 0)}; }
 
 Types reshape(const Call& call) {
   const Value x = call.input(0);
-  auto dims = vector_elements(call.input(1));
+  auto dims = vector_operand(call, 1, "shape");
+  if (x.has_rank()) check_countable(x.shape());
   if (!dims) return {unranked_like(x)};
+  check_countable(*dims);
   std::optional<size_t> inferred;
   Dim given = 1;
   for (size_t i = 0; i < dims->size(); ++i) {
@@ -179,14 +195,14 @@ Types gather_elements(const Call& call) { return {call.input(1).type().with_dtyp
 
 Types expand(const Call& call) {
   const Value x = call.input(0);
-  auto dims = vector_elements(call.input(1));
+  auto dims = vector_operand(call, 1, "shape");
   if (!dims || !x.has_rank()) return {unranked_like(x)};
   return {Type::tensor(x.dtype(), broadcast(*dims, x.shape()))};
 }
 
 Types tile(const Call& call) {
   const Value x = call.input(0);
-  auto dims = vector_elements(call.input(1));
+  auto dims = vector_operand(call, 1, "repeats");
   if (!dims) return {same_rank_as(x)};
   if (!x.has_rank()) return {Type::of_rank(x.dtype(), std::ssize(*dims))};
   if (std::ssize(*dims) != x.rank()) refuse("it tiles {} by {}", to_string(x.type()), to_string(*dims));
@@ -196,7 +212,7 @@ Types tile(const Call& call) {
 
 Types pad(const Call& call) {
   const Value x = call.input(0);
-  const auto pads = vector_elements(call.input(1));
+  const auto pads = vector_operand(call, 1, "pads");
   if (!x.has_rank()) {
     return {pads && !call.optional_input(3) ? Type::of_rank(x.dtype(), std::ssize(*pads) / 2) : x.type()};
   }
@@ -213,7 +229,7 @@ Types pad(const Call& call) {
 
 Types constant_of_shape(const Call& call) {
   const DType dtype = call.attrs.has("value") ? call.attrs.tensor("value").dtype() : DType::kF32;
-  return {Type::tensor(dtype, vector_elements(call.input(0)))};
+  return {Type::tensor(dtype, vector_operand(call, 0, "shape"))};
 }
 
 Types range(const Call& call) {
@@ -234,9 +250,14 @@ Types range(const Call& call) {
 Types top_k(const Call& call) {
   Type values = call.input(0).type();
   if (values.shape) {
-    const auto k = vector_elements(call.input(1));
+    const auto k = vector_operand(call, 1, "k");
     const int64_t axis = normalize_axis(call.attrs.integer("axis", -1), std::ssize(*values.shape));
-    (*values.shape)[axis] = k && k->size() == 1 ? k->front() : Dim::unknown();
+    const Dim count = k && k->size() == 1 ? k->front() : Dim::unknown();
+    Dim& size = (*values.shape)[axis];
+    if (count.is_static() && size.is_static() && count.value() > size.value()) {
+      refuse("it takes the top {} of {} elements", count.value(), size.value());
+    }
+    size = count;
   }
   return {values, values.with_dtype(DType::kI64)};
 }

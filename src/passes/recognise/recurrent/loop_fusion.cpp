@@ -98,7 +98,9 @@ class LoopFuser {
     if (lengths_ && !steps_) steps_ = x.dim(0);
     if (lengths_ && *steps_ != x.dim(0)) decline_because("its inputs differ in their number of steps");
     if (lengths_ || loop_.input(0).elements() == Dims{x.dim(0)}) return x;
-    return b_.slice_axis(x, 0, 0, max(b_.integers(loop_.input(0))[0], 0));
+    const Dim trips = b_.integers(loop_.input(0))[0];
+    if (provably_less_equal(x.dim(0) + 1, trips)) decline_because("it makes more trips than its input has steps");
+    return b_.slice_axis(x, 0, 0, max(trips, 0));
   }
 
   // Whether a trip count ends no row before its length or its last step does.
