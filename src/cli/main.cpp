@@ -69,7 +69,7 @@ void add_convert(CLI::App& app, Arguments& arguments) {
   add_tf2onnx_flags(command, arguments.model, arguments.options);
   command.callback([&arguments] {
     if (arguments.model.empty()) throw CLI::RequiredError("MODEL");
-    if (arguments.json && arguments.output == kStandardOutput)
+    if (arguments.json && is_standard_output(arguments.output))
       throw CLI::ValidationError("--json", "standard output cannot take both the model and the JSON");
     convert_and_report(arguments);
   });

@@ -51,7 +51,7 @@ void print_report(const Report& report, const std::string& output, double second
                   {"notes", report.notes}});
   }
   for (const std::string& note : report.notes) fmt::print(stderr, "note: {}\n", note);
-  std::FILE* const stream = output == kStandardOutput ? stderr : stdout;
+  std::FILE* const stream = is_standard_output(output) ? stderr : stdout;
   print_ends(stream, report.inputs, report.outputs);
   const std::string files = printable(output) + (report.data_file.empty() ? "" : " and " + printable(report.data_file));
   fmt::print(stream, "wrote   {}: opset {}, {} node{}, {}, {:.2f} s\n", files, report.opset, report.nodes,

@@ -20,6 +20,12 @@ void check_replaceable(const fs::path& path, const SourceFiles* source) {
     fail("cannot write {}: it is a part of the source model; name another output", quote(path.string()));
 }
 
+// As /dev/stderr leads to. Whoever names one means to add to a stream, not to replace the file behind it.
+bool is_descriptor(const fs::path& link) {
+  std::error_code no_such_folder;
+  return fs::equivalent(link.parent_path(), "/dev/fd", no_such_folder);
+}
+
 }  // namespace
 
 fs::path destination_of(const std::string& output, const SourceFiles& source) {
@@ -27,7 +33,14 @@ fs::path destination_of(const std::string& output, const SourceFiles& source) {
   check_replaceable(output, nullptr);
   if (!source.may_be_replaced_by(output)) check_replaceable(output, &source);
   fs::path path = output;
-  while (fs::is_symlink(path)) path = path.parent_path() / fs::read_symlink(path);
+  for (; fs::is_symlink(path); path = path.parent_path() / fs::read_symlink(path)) {
+    if (is_descriptor(path) && fs::file_size(path) > 0) {
+      fail(
+          "cannot write {}: it stands for an open file, whose content would be lost; name a file, or - for standard "
+          "output",
+          quote(output));
+    }
+  }
   return path;
 }
 

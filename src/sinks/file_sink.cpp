@@ -44,7 +44,7 @@ class FileSink : public Sink {
 
   void commit(const Confirm& confirm) override {
     if (data_ && fs::exists(path_)) copy_data();
-    Replacement replacement(path_);
+    Replacement replacement(path_, source_);
     const fs::path model = replacement.hide(model_);
     if (data_) replace_data(replacement);
     replacement.swap_in(model, path_);

@@ -18,10 +18,11 @@ void rename_for(const fs::path& output, const fs::path& from, const fs::path& to
 }  // namespace
 
 // The output's own name may be too long to be a part of another.
-Replacement::Replacement(const fs::path& output)
+Replacement::Replacement(const fs::path& output, const SourceFiles& source)
     : folder_(folder_of(output.string())),
       prefix_(fmt::format(".tensorferry-{:016x}-", std::hash<std::string>()(output.filename().string()))),
-      lock_(folder_ / (prefix_ + "lock")) {}
+      lock_(folder_ / (prefix_ + "lock")),
+      replaces_source_(source.may_be_replaced_by(output)) {}
 
 Replacement::~Replacement() {
   // If the way back is barred, the model in place may need a hidden file, and others hold the earlier output.
@@ -41,6 +42,8 @@ fs::path Replacement::new_hidden_name() {
 }
 
 fs::path Replacement::hide(os::StagedFile& file) {
+  // A power cut may keep a rename and lose the content. Any other output can be made again, and is not worth the wait.
+  if (replaces_source_) file.sync();
   fs::path path = new_hidden_name();
   file.give_name(path);
   return path;

@@ -7,6 +7,7 @@
 #include "support/os/file_lock.h"
 #include "support/os/process.h"
 #include "support/os/staged_file.h"
+#include "support/source_files.h"
 
 namespace tensorferry {
 
@@ -14,7 +15,7 @@ namespace tensorferry {
 /// on the way back is one from the way there. Interrupts wait meanwhile, and so do other conversions to that output.
 class Replacement {
  public:
-  explicit Replacement(const std::filesystem::path& output);
+  Replacement(const std::filesystem::path& output, const SourceFiles& source);
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
   ~Replacement();
@@ -37,6 +38,7 @@ class Replacement {
   std::string prefix_;
   os::InterruptsHeld interrupts_;
   os::FileLock lock_;
+  bool replaces_source_;
   std::vector<std::filesystem::path> hidden_;
   /// The renames that undo, from and to.
   std::vector<std::pair<std::filesystem::path, std::filesystem::path>> undo_;

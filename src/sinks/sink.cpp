@@ -20,7 +20,7 @@ auto writing(const std::string& output, const Work& work) {
 }
 
 std::unique_ptr<Sink> open_sink_of_kind(const std::string& output, const SourceFiles& source) {
-  if (output == kStandardOutput) return open_standard_output_sink(source);
+  if (is_standard_output(output)) return open_standard_output_sink(source);
   return lower_case(output).ends_with(".zip") ? open_zip_sink(output, source) : open_file_sink(output, source);
 }
 
@@ -46,6 +46,15 @@ class ReportingSink : public Sink {
 };
 
 }  // namespace
+
+bool is_standard_output(const std::string& output) {
+  if (output == "-") return true;
+  std::error_code unreadable;
+  if (!std::filesystem::is_symlink(output, unreadable)) return false;
+  const auto target = os::status_of(output);
+  const auto stream = os::status_of_standard_output();
+  return target && stream && target->identity == stream->identity;
+}
 
 std::unique_ptr<Sink> open_sink(const std::string& output, const SourceFiles& source) {
   return std::make_unique<ReportingSink>(output, source);

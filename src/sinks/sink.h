@@ -40,8 +40,8 @@ class Sink {
   virtual void commit(const Confirm& confirm) = 0;
 };
 
-/// The name of the output that stands for standard output.
-inline constexpr std::string_view kStandardOutput = "-";
+/// Whether `output` is "-", or a link to what standard output is, such as /dev/stdout.
+bool is_standard_output(const std::string& output);
 
 /// Standard output, a zip if the name ends in .zip, or else files. It never writes over one of `source`.
 std::unique_ptr<Sink> open_sink(const std::string& output, const SourceFiles& source);

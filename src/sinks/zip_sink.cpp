@@ -76,7 +76,9 @@ std::string zip_directory(const std::vector<ZipMember>& members) {
 class ZipSink : public Sink {
  public:
   ZipSink(const std::string& output, const SourceFiles& source)
-      : path_(destination_of(output, source)), file_(folder_of(path_.string()), quote(output), path_) {}
+      : source_(source),
+        path_(destination_of(output, source)),
+        file_(folder_of(path_.string()), quote(output), path_) {}
 
   void begin_whole_model(uint64_t size) override { begin_member(kZippedModel, size); }
 
@@ -99,7 +101,7 @@ class ZipSink : public Sink {
       file_.write_at(member.header_start, member.local_header());
     }
     file_.write_at(members_.back().end(), zip_directory(members_));
-    Replacement replacement(path_);
+    Replacement replacement(path_, source_);
     replacement.swap_in(replacement.hide(file_), path_);
     confirm({size()});
     replacement.keep();
@@ -114,6 +116,7 @@ class ZipSink : public Sink {
     file_.reserve(size());
   }
 
+  const SourceFiles& source_;
   std::filesystem::path path_;
   os::StagedFile file_;
   std::vector<ZipMember> members_;

@@ -355,3 +355,35 @@ def test_a_dash_is_standard_output(pair):
     assert tensorferry("convert", pair.new, "-o", "-", "--json").returncode == 2
     done = tensorferry("convert", pair.new, "-o", "-", "--external-data")
     assert (done.returncode, done.stdout) == (1, "") and "takes only one" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_so_is_a_link_to_it(pair, name):
+    pair.write(pair.new)
+    log = pair.folder / "log"
+    log.write_bytes(b"earlier")
+    with log.open("ab") as appended:
+        subprocess.run([EXECUTABLE, "convert", pair.new, "-o", name], stdout=appended, check=True)
+    assert log.read_bytes() == b"earlier" + pair.output.read_bytes()
+
+
+def test_the_file_behind_another_stream_keeps_its_content(pair):
+    log = pair.folder / "log"
+    log.write_text("earlier")
+    with log.open("a") as appended:
+        done = subprocess.run([EXECUTABLE, "convert", pair.new, "-o", "/dev/stderr"], stderr=appended)
+    assert done.returncode == 1 and log.read_text().startswith("earlier") and "would be lost" in log.read_text()
+
+
+@pytest.mark.parametrize("flags", [[], ["--external-data"]])
+def test_only_a_model_that_replaces_its_source_waits_for_the_disk(pair, flags):
+    def with_failing_sync(source):
+        command = pair.disturbed("fsync:error=EIO", source, "-o", pair.output, *flags)
+        return subprocess.run(command, capture_output=True, text=True)
+
+    pair.write(pair.old, *flags)
+    assert with_failing_sync(pair.new).returncode == 0
+    before = {path: path.read_bytes() for path in pair.folder.iterdir()}
+    done = with_failing_sync(pair.output)
+    assert done.returncode == 1 and "Input/output error" in done.stderr
+    assert {path: path.read_bytes() for path in pair.folder.iterdir()} == before

@@ -78,6 +78,11 @@ void StagedFile::read(uint64_t offset, uint64_t size, const std::function<void(s
   }
 }
 
+void StagedFile::sync() const {
+  // EINVAL is the answer of a file system that cannot do it.
+  if (::fsync(file_->number()) != 0 && errno != EINVAL) fail_with_last_error();
+}
+
 void StagedFile::give_name(const std::filesystem::path& path) {
   const std::string handle = fmt::format("/proc/self/fd/{}", file_->number());
   const int result = temporary_name_.empty()

@@ -30,6 +30,8 @@ class StagedFile {
   void write_at(uint64_t offset, std::string_view bytes) const;
   /// Passes a range to `consume` in blocks, in order.
   void read(uint64_t offset, uint64_t size, const std::function<void(std::string_view)>& consume) const;
+  /// Waits until the content is on the disk.
+  void sync() const;
   /// Closes the file. `path` is in its folder, and does not exist.
   void give_name(const std::filesystem::path& path);
 
