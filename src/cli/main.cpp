@@ -135,14 +135,8 @@ int run(Strings words) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   } catch (const ConversionError& error) {
     return report_failure(arguments, error.what(), error.obstacles());
-  } catch (const Error& error) {
-    return report_failure(arguments, error.what(), {});
-  } catch (const LimitExceeded& limit) {
-    return report_failure(arguments, limit.what(), {});
-  } catch (const std::bad_alloc&) {
-    return report_failure(arguments, "out of memory", {});
-  } catch (const std::logic_error& bug) {
-    return report_failure(arguments, ("internal error: " + printable(bug.what())).c_str(), {});
+  } catch (const std::exception& error) {
+    return report_failure(arguments, describe_failure(error).c_str(), {});
   }
 }
 

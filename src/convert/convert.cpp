@@ -1,5 +1,7 @@
 #include "convert/convert.h"
 
+#include <system_error>
+
 #include "convert/formats.h"
 #include "convert/pipeline.h"
 #include "convert/ports.h"
@@ -34,7 +36,24 @@ void convert_files(const SourceFiles& files, const std::string& name, const std:
   }
 }
 
+template <typename... Kinds>
+bool is_any_of(const std::exception& error) {
+  return (dynamic_cast<const Kinds*>(&error) || ...);
+}
+
+bool is_bug(const std::exception& error) {
+  return !is_any_of<Error, LimitExceeded, std::system_error, std::bad_alloc>(error);
+}
+
 }  // namespace
+
+std::string describe_failure(const std::exception& error) {
+  if (is_any_of<Error>(error)) return error.what();
+  if (is_any_of<std::bad_alloc>(error)) return "out of memory";
+  const std::string cause = printable(error.what());
+  return is_bug(error) ? fmt::format("internal error: {}\n  This is a bug in tensorferry. Please report it.", cause)
+                       : cause;
+}
 
 void convert_and_announce(const std::string& model, const std::string& output, const Options& options,
                           const std::function<void(const Report&)>& announce) {
@@ -48,14 +67,10 @@ void convert_and_announce(const std::string& model, const std::string& output, c
     throw;
   } catch (const Error& error) {
     throw ConversionError(error.what());
-  } catch (const std::bad_alloc&) {
-    throw ConversionError(fmt::format("cannot convert {}: out of memory", quote(model)));
-  } catch (const std::logic_error& error) {
-    throw FailedByBug(
-        fmt::format("cannot convert {}: internal error: {}\n  This is a bug in tensorferry. Please report it.",
-                    quote(model), printable(error.what())));
   } catch (const std::exception& error) {
-    throw ConversionError(fmt::format("cannot convert {}: {}", quote(model), printable(error.what())));
+    const std::string message = fmt::format("cannot convert {}: {}", quote(model), describe_failure(error));
+    if (is_bug(error)) throw FailedByBug(message);
+    throw ConversionError(message);
   }
 }
 

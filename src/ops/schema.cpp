@@ -142,6 +142,10 @@ Types infer_with_schema(const Call& call) {
   try {
     schema->Verify(context.node_with_names());
     schema->GetTypeAndShapeInferenceFunction()(context);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     refuse("ONNX's {} rejects it: {}", call.op.name(), printable(error.what()));
   }

@@ -75,6 +75,10 @@ void check_message(ModelMessage message) {
     const onnx::ShapeInferenceOptions strict(true, 1, false);
     const NarrowedScopes schemas(schema_registry());
     onnx::shape_inference::InferShapes(message.proto, &schemas, strict);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     if (message.is_all_ours && !dynamic_cast<const Error*>(&error))
       internal_error("ONNX's checker rejects the result: {}", error.what());
