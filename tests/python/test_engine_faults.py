@@ -208,9 +208,9 @@ FAULTS = {
         error="Dilation not supported",
     ),
     "windows of MaxPool": Fault(
-        "(float[1,1,2,1,1,1] x) => (float[1,1,1,1,1,1] y) { y = MaxPool<kernel_shape=[2,1,1,1]>(x) }",
-        [f32([1, 2]).reshape(1, 1, 2, 1, 1, 1)],
-        np.full([1] * 6, 2, f32),
+        "(uint8[1,1,2,1,1,1] x) => (uint8[1,1,1,1,1,1] y) { y = MaxPool<kernel_shape=[2,1,1,1]>(x) }",
+        [np.uint8([1, 2]).reshape(1, 1, 2, 1, 1, 1)],
+        np.full([1] * 6, 2, np.uint8),
         error="Unsupported",
     ),
     "windows of AveragePool": Fault(
@@ -218,6 +218,20 @@ FAULTS = {
         [f32([1, 3]).reshape(1, 1, 2, 1, 1, 1)],
         np.full([1] * 6, 2, f32),
         error="Unsupported",
+    ),
+    "pools of four axes": Fault(
+        "(float[1,2,2,3,1,2] x) => (float[1,2,2,2,1,1] y) { t = Transpose<perm=[0,2,1,3,4,5]>(x)  n = Neg(t)"
+        "  y = MaxPool<kernel_shape=[2,2,1,2], pads=[1,0,0,0,0,0,0,0]>(n) }",
+        [np.arange(24, dtype=f32).reshape(1, 2, 2, 3, 1, 2)],
+        -f32([0, 2, 0, 2, 6, 8, 6, 8]).reshape(1, 2, 2, 2, 1, 1),
+        error="Unsupported",
+    ),
+    "pools of float64": Fault(
+        "(double[1,1,3] x) => (double[1,1,3] y) {"
+        " y = AveragePool<kernel_shape=[2], pads=[1,0], count_include_pad=1>(x) }",
+        [np.float64([[[1, 3, 7]]])],
+        np.float64([[[0.5, 2, 5]]]),
+        error=NO_KERNEL,
     ),
     "zero points by channel": Fault(
         '(uint8[1,1,1,1] x) => (int32[1,2,1,1] y) { y = ConvInteger(x, w, "", zeros) }',

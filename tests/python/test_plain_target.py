@@ -12,6 +12,7 @@ from harness import assert_same, count_ops, tensorferry
 from jax_models import check_export, numbers, save_export
 from onnx.reference import ReferenceEvaluator
 from tf_models import check_graph, spec_of
+from tflite_models import Subgraph, check
 
 ODD = np.int64([2**53 + 1, 3, -7])
 SMALL = np.int64([1, 39, 2])
@@ -103,6 +104,35 @@ def test_from_stablehlo(tmp_path, name):
     with jax.enable_x64(True):
         cured = check_export(tmp_path, function, arrays)
         assert count_ops(plain(save_export(tmp_path, function, arrays)).graph) == wanted != cured.ops
+
+
+@pytest.mark.parametrize(
+    ("combine", "start"), [(jax.lax.add, 0), (jax.lax.max, -np.inf), (jax.lax.min, np.inf)], ids=["sum", "max", "min"]
+)
+@pytest.mark.parametrize(
+    ("dtype", "window"), [(np.float64, (3,)), (np.float64, (1, 3, 2, 1)), (np.float32, (2, 2, 3, 2))]
+)
+def test_any_window_from_stablehlo_is_a_pool(tmp_path, dtype, window, combine, start):
+    def function(x):
+        return jax.lax.reduce_window(x, dtype(start), combine, window, [1] * len(window), "SAME")
+
+    x = numbers([4] * len(window), dtype)
+    with_nan, infinite = x.copy(), np.full_like(x, start or -np.inf)
+    with_nan.flat[1], infinite.flat[0] = np.nan, 1
+    with jax.enable_x64(True):
+        cured = check_export(tmp_path, function, [x], [with_nan], [infinite])
+    assert not {"AveragePool", "MaxPool", "Transpose", "Unsqueeze", "Neg", "Mul"} & set(cured.ops)
+    ops = count_ops(plain(tmp_path / "model.jax").graph)
+    assert ops["AveragePool"] + ops["MaxPool"] == 1 and "Gather" not in ops
+
+
+def test_a_quantized_mean_stays_a_mean(tmp_path):
+    g = Subgraph()
+    x = g.input([1, 5, 4, 3], "int8", 0.03, 5)
+    g.op("MEAN", [x, np.int32([1, 2])], [g.output(None, "int8", 0.02, -7)], "Reducer")
+    cured = check(tmp_path, g, [[np.int8(IMAGE[:, :5, :4] * 20)]], steps=1)
+    wanted = {"DequantizeLinear": 1, "ReduceMean": 1, "QuantizeLinear": 1}
+    assert count_ops(plain(tmp_path / "model.tflite").graph) == wanted and "GlobalAveragePool" in cured.ops
 
 
 def test_a_scatter_of_float16_from_stablehlo_is_not_widened(tmp_path):

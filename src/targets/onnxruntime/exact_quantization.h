@@ -2,7 +2,7 @@
 // other values. These two passes respell a model so that only the exact ones apply.
 #pragma once
 
-#include "ops/builder.h"
+#include "passes/rewrite.h"
 
 namespace tensorferry::onnxruntime {
 
@@ -15,5 +15,8 @@ Model with_unsigned_levels(Model model);
 Model without_inexact_fusions(Model model);
 /// `x`, in a form in which ONNX Runtime sees no DequantizeLinear in front of it.
 Value with_hidden_quantization(Builder& b, Value x);
+
+/// Forms that it fuses into an integer kernel, in place of those that it would run on floats.
+RewriteRules integer_kernel_spellings();
 
 }  // namespace tensorferry::onnxruntime

@@ -11,6 +11,8 @@ constexpr Evidence shown_in(std::string_view releases) { return {Evidence::kTest
 /// The oldest release that we support, and the one that the tests run in.
 inline constexpr Evidence kShown = shown_in("1.26, 1.32");
 
+inline constexpr size_t kMostPooledAxes = 3;
+
 inline bool is_marked_exact(const Node& node) { return node.attrs.has(kExact); }
 
 void add_kernel_types(Target& target);
@@ -27,6 +29,7 @@ Faults optimiser_faults();
 Faults quantization_faults();
 Faults random_number_faults();
 Faults scatter_faults();
+Faults separable_pool_faults();
 Faults window_faults();
 
 /// There is no kernel for the version of an operator that an opset brought.

@@ -10,7 +10,7 @@ namespace {
 Faults kernel_faults() {
   Faults faults;
   for (const auto family : {arithmetic_faults, extremum_faults, integer_reduction_faults, movement_faults,
-                            near_zero_faults, window_faults}) {
+                            near_zero_faults, separable_pool_faults, window_faults}) {
     faults = concatenated(faults, family());
   }
   return faults;
@@ -29,7 +29,7 @@ Target target() {
     t.add_faults(family());
   }
   t.has_fused_attention = true;
-  t.spellings = usual_spellings();
+  t.spellings = joined({usual_spellings(), integer_kernel_spellings()});
   t.quantization = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
   return t;
 }

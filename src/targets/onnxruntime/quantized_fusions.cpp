@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include "ops/exact.h"
+#include "ops/infer.h"
 #include "ops/operators.h"
 #include "ops/rebuild.h"
 #include "recipes/quantization.h"
@@ -148,7 +150,23 @@ std::optional<Values> with_exact_fusions(Rebuilder& rebuilder, const Node& node,
   return call.inputs == inputs ? std::nullopt : std::optional(b.emit(call));
 }
 
+// It has an integer kernel for GlobalAveragePool, and none for ReduceMean. A mean that is left open is an ONNX
+// source's, which keeps its spelling, as the kernel may round ties otherwise.
+Rewrite pool_of_levels(Builder& b, const Node& mean) {
+  const Value x = mean.input(0);
+  if (mean.attrs.has(kLeftOpen) || !quantized_source(x) || !x.has_rank() || x.rank() != 4 || !quantizer_of(mean))
+    return {};
+  const auto axes = reduced_axes(call_of(mean));
+  if (axes != Ints{1, 2} && axes != Ints{2, 3}) return {};
+  const Ints order = concatenated(other_axes(*axes, 4), *axes);
+  const Value pooled = b.op(Op::kGlobalAveragePool, {b.transpose(x, order)});
+  return mean.attrs.flag("keepdims", true) ? b.transpose(pooled, inverse_permutation(order))
+                                           : b.squeeze(pooled, {2, 3});
+}
+
 }  // namespace
+
+RewriteRules integer_kernel_spellings() { return {{Op::kReduceMean, "pooling integers", pool_of_levels}}; }
 
 Value with_hidden_quantization(Builder& b, Value x) {
   const auto origin = dequantized_origin(x);

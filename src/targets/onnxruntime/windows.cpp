@@ -8,8 +8,6 @@
 namespace tensorferry::onnxruntime {
 namespace {
 
-constexpr size_t kMostPooledAxes = 3;
-
 bool is_dilated(const WindowAttributes& window) { return element_count(window.dilations) != 1; }
 
 // ONNX Runtime gets `auto_pad` wrong with dilations, and where a stride outruns the window.

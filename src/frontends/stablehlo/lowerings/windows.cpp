@@ -97,11 +97,10 @@ bool pool_takes_padding(const Window& window, int64_t axis) {
 
 // Null if ONNX's pools cannot do it.
 Value pooled(Builder& b, Combiner combiner, Value x, Window window) {
-  constexpr int64_t kMostSpatialAxes = 3;
   const Ints active = window.active_axes();
   const bool sums = combiner == Combiner::kAdd;
   const bool dilated = !contains(Ints{0, 1}, element_count(window.dilations));
-  if (!is_float(x.dtype()) || x.dtype() == DType::kF64 || combiner == Combiner::kMul || (sums && dilated)) return {};
+  if (!is_float(x.dtype()) || combiner == Combiner::kMul || (sums && dilated)) return {};
   if (active.empty() || !static_values(window.sizes) || contains(x.shape(), 0)) return {};
   if (combiner == Combiner::kMin) {
     const Value negated = pooled(b, Combiner::kMax, b.neg(x), window);
@@ -111,7 +110,6 @@ Value pooled(Builder& b, Combiner combiner, Value x, Window window) {
   Ints leading = other_axes(active, x.rank());
   if (leading.size() > 2) leading = {leading.front(), leading.back()};
   const Ints spatial = other_axes(leading, x.rank());
-  if (std::ssize(spatial) > kMostSpatialAxes) return {};
 
   Padding own{Dims(x.rank(), 0), Dims(x.rank(), 0), Dims(x.rank(), 0)};
   for (const int64_t axis : spatial) {

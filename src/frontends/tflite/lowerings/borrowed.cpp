@@ -57,6 +57,7 @@ constexpr Borrowed kBorrowed[] = {
     {"MATRIX_DIAG", "MatrixDiag"},
     {"MATRIX_SET_DIAG", "MatrixSetDiag"},
     {"MAXIMUM", "Maximum"},
+    {"MEAN", "Mean"},
     {"MINIMUM", "Minimum"},
     {"MUL", "Mul"},
     {"MULTINOMIAL", "Multinomial", "output_dtype", "1"},

@@ -90,17 +90,6 @@ Values l2_pool(Builder& b, const SourceOp& op) {
   return {b.sqrt(pool(b, op, "AvgPool", b.mul(op.input(0), op.input(0))))};
 }
 
-// ONNX Runtime has an integer kernel for GlobalAveragePool, and none for ReduceMean.
-Values mean(Builder& b, const SourceOp& op) {
-  const Value x = op.input(0);
-  const auto axes = op.input(1).constant_ints();
-  if (!quantized_source(x) || !x.has_rank() || x.rank() != 4 || axes != Ints{1, 2}) {
-    return {tf::emit(b, "Mean", op.inputs, op.attrs)};
-  }
-  const Value pooled = b.op(Op::kGlobalAveragePool, {b.transpose(x, to_channels_first(4))});
-  return {op.attrs.flag("keep_dims") ? b.transpose(pooled, to_channels_last(4)) : b.squeeze(pooled, {2, 3})};
-}
-
 // The input is any run of rows. Only Gemm takes a bias, so only it becomes one integer kernel.
 Values fully_connected(Builder& b, const SourceOp& op) {
   if (op.attrs.flag("shuffled")) refuse("its weights are shuffled for one processor");
@@ -166,7 +155,6 @@ LoweringTable network_lowerings() {
       {"FULLY_CONNECTED", fully_connected},
       {"L2_POOL_2D", l2_pool},
       {"MAX_POOL_2D", max_pool},
-      {"MEAN", mean},
       {"RESIZE_BILINEAR", resize_bilinear},
       {"TRANSPOSE_CONV", transpose_conv},
   };
