@@ -29,9 +29,13 @@ void check_against(const Node& node, Value value, const Type& expected) {
 void check_region_edges(const Node& node) {
   const size_t carried = node.op == Op::kLoop ? node.inputs().size() - 2 : node.outputs().size();
   for (const Value output : node.outputs()) {
-    for (const Value source : sources_across_regions(output)) {
-      if (!source.is_blocked())
-        check_against(node, output, output.index() < carried ? source.type() : Type::tensor(source.dtype()));
+    const Values sources = sources_across_regions(output);
+    // What reads an If may rule out the shape of one branch.
+    const auto fits = [&](Value source) { return !contradict(output.type(), source.type()); };
+    const bool only_dtype = output.index() >= carried ||
+                            (node.op == Op::kIf && output.type().is_tensor() && std::ranges::any_of(sources, fits));
+    for (const Value source : sources) {
+      if (!source.is_blocked()) check_against(node, output, only_dtype ? Type::tensor(source.dtype()) : source.type());
     }
   }
 }

@@ -58,9 +58,32 @@ Facts of_constant(const Tensor& tensor) {
                                                     : scanned<double>(converted(tensor, DType::kF64));
 }
 
+double largest_float(DType dtype) {
+  constexpr double kLargestHalf = 65504;
+  return dtype == DType::kF64 ? DBL_MAX : dtype == DType::kF16 ? kLargestHalf : FLT_MAX;
+}
+
+// Floats that are too small for their type become 0.
+Facts with_underflow(Facts facts, DType dtype) {
+  const double least = dtype == DType::kF64 ? DBL_MIN : dtype == DType::kF16 ? 0x1p-24 : FLT_MIN;
+  if (facts.low > 0 && facts.low < least) facts.low = 0;
+  if (facts.high < 0 && facts.high > -least) {
+    facts.high = 0;
+    facts.minus_zero = true;
+  }
+  return facts;
+}
+
+Facts of_cast(Facts x, DType from, DType to) {
+  if (!is_float(to) || largest_float(to) >= largest_float(from)) return x;
+  x.minus_infinity |= x.low < -largest_float(to);
+  x.plus_infinity |= x.high > largest_float(to);
+  return x;
+}
+
 // Integers that may leave the range of their type wrap around to anywhere in it.
 Facts within_type(const Facts& facts, DType dtype) {
-  if (!is_integer(dtype) && dtype != DType::kBool) return facts;
+  if (!is_integer(dtype) && dtype != DType::kBool) return with_underflow(facts, dtype);
   const double low = dtype == DType::kBool ? 0 : static_cast<double>(lowest_integer(dtype));
   const double high = dtype == DType::kBool  ? 1
                       : dtype == DType::kU64 ? 0x1p64
@@ -142,10 +165,14 @@ Facts squashed(const Facts& x, double low, double high) {
   return {low, high, x.nan, false, false, low < 0 && x.minus_zero};
 }
 
+Dim reduced_count(const Node& reduction) {
+  const auto axes = is_reduction(reduction.op) ? reduced_axes(call_of(reduction)) : std::nullopt;
+  return axes ? product(pick(reduction.input(0).shape(), *axes)) : Dim::unknown();
+}
+
 double most_elements(const Node& reduction) {
   constexpr double kLongestAxis = INT32_MAX;
-  const auto axes = is_reduction(reduction.op) ? reduced_axes(call_of(reduction)) : std::nullopt;
-  const Dim count = axes ? product(pick(reduction.input(0).shape(), *axes)) : Dim::unknown();
+  const Dim count = reduced_count(reduction);
   return count.is_static() ? static_cast<double>(count.value()) : kLongestAxis;
 }
 
@@ -171,7 +198,7 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
     return {low, std::sqrt(std::max(x.high, 0.0)), x.nan || x.may_be_negative(), false, x.plus_infinity, x.minus_zero};
   }
   if (op == Op::kExp) {
-    const bool overflows = x.plus_infinity || std::exp(x.high) > FLT_MAX;
+    const bool overflows = x.plus_infinity || std::exp(x.high) > largest_float(node.output().dtype());
     return {x.minus_infinity ? 0 : std::exp(std::min(x.low, 0.0)), std::exp(x.high), x.nan, false, overflows, false};
   }
   if (op == Op::kLog)
@@ -179,7 +206,12 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
   if (op == Op::kPow) {
     const auto exponent = node.input(1).uniform();
     const bool is_defined = x.low > 0 || (exponent >= 0.0 && (x.low >= 0 || *exponent == std::floor(*exponent)));
-    return is_defined ? tame(in, x.low >= 0 ? 0 : -INFINITY) : Facts();
+    if (!is_defined) return {};
+    Facts power = tame(in, x.low >= 0 ? 0 : -INFINITY);
+    // An exponent that varies overflows as it does in Exp.
+    const double steepest = std::max(std::abs(std::log(x.low)), std::abs(std::log(x.high)));
+    power.plus_infinity |= !exponent && steepest * in[1].magnitude() > std::log(largest_float(node.output().dtype()));
+    return power;
   }
   if (op == Op::kSigmoid || op == Op::kHardSigmoid) return squashed(x, 0, 1);
   if (op == Op::kTanh || op == Op::kErf || op == Op::kSign) return squashed(x, -1, 1);
@@ -191,8 +223,11 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
     return tame(in, std::min(x.low, 0.0) * std::max(most_elements(node), 1.0),
                 std::max(x.high, 0.0) * std::max(most_elements(node), 1.0));
   }
-  if (op.is(Op::kReduceMean, Op::kAveragePool, Op::kGlobalAveragePool))
-    return tame(in, std::min(x.low, 0.0), std::max(x.high, 0.0));
+  if (op.is(Op::kReduceMean, Op::kAveragePool, Op::kGlobalAveragePool)) {
+    Facts mean = tame(in, std::min(x.low, 0.0), std::max(x.high, 0.0));
+    mean.nan |= op == Op::kReduceMean && !provably_less_equal(1, reduced_count(node));
+    return mean;
+  }
   constexpr Op::Id kTame[] = {Op::kCelu,      Op::kElu,   Op::kGelu,       Op::kHardSwish, Op::kLRN,
                               Op::kLeakyRelu, Op::kLog1p, Op::kLogSoftmax, Op::kMish,      Op::kPRelu,
                               Op::kResize,    Op::kSelu,  Op::kSum,        Op::kSwish};
@@ -225,7 +260,8 @@ Facts of_node(const Node& node, const std::vector<Facts>& in) {
   if (op == Op::kDequantizeLinear) {
     return product_of(sum_of(in[0], negated(or_zero(2))), in[1]);
   }
-  return moves_elements(op) || picks_elements(op) || op == Op::kCast ? in[0] : of_arithmetic(node, in);
+  if (op == Op::kCast) return of_cast(in[0], node.input(0).dtype(), node.output().dtype());
+  return moves_elements(op) || picks_elements(op) ? in[0] : of_arithmetic(node, in);
 }
 
 }  // namespace

@@ -7,44 +7,56 @@
 namespace tensorferry {
 namespace {
 
-bool gates_its_own_operand(const Node& product, size_t operand) {
-  const Node* gate = product.input(operand).produced_by(Op::kSigmoid);
-  const Node* scaled = gate ? gate->input(0).produced_by(Op::kMul) : nullptr;
-  const Value other = product.input(1 - operand);
-  return gate && (gate->input(0) == other || (scaled && scaled->input(0) == other));
+// Beside these, an error of 1e-7 does not show, or does.
+constexpr double kModerate = 1e-3;
+constexpr double kLargeFactor = 1e4;
+
+bool may_be_within(const Facts& x, double size) { return x.low < size && x.high > -size; }
+
+// One number that the user feeds, such as dropout's rate, or a little arithmetic on it. It is taken to be moderate.
+bool is_setting(Value x, int depth = 4) {
+  const Node* node = x.producer();
+  if (!node) return !x.constant() && !x.graph()->owner() && (!x.has_rank() || x.rank() == 0);
+  const auto is_part = [&](Value operand) { return operand.constant() || is_setting(operand, depth - 1); };
+  return depth > 0 && node->op.is(Op::kCast, Op::kDiv, Op::kReciprocal, Op::kSub) &&
+         std::ranges::all_of(node->inputs(), is_part);
 }
+
+bool may_magnify_as_divisor(Value divisor, ValueFacts& facts) {
+  return may_be_within(facts.of(divisor), 1 / kLargeFactor) && !is_setting(divisor);
+}
+
+bool may_magnify(Value factor, ValueFacts& facts) {
+  const Node* node = factor.producer();
+  const bool is_bounded = facts.of(factor).magnitude() < kLargeFactor || is_setting(factor);
+  return !is_bounded && (factor.constant() || (node && node->op.is(Op::kCosh, Op::kExp, Op::kReciprocal, Op::kSinh)));
+}
+
+// A constant of moderate size, beside which a tiny number is lost in rounding anyway.
+bool is_moderate(Value x, ValueFacts& facts) { return x && x.constant() && !may_be_within(facts.of(x), kModerate); }
 
 // Whether a node tells a tiny operand from one that is off by the rounding error of 1.
 Attention attention_to_tiny_numbers(const Node& node, size_t operand, ValueFacts& facts) {
-  // Beside these, an error of 1e-7 does not show, or does.
-  constexpr double kModerate = 1e-3;
-  constexpr double kLargeFactor = 1e4;
+  using enum Op::Id;
+  using enum Attention;
   const Op op = node.op;
   const Value x = node.input(operand);
-  if (!is_float(x.dtype()) || x.constant()) return Attention::kIgnores;
-  if (op == Op::kLog || op == Op::kSqrt || op == Op::kReciprocal || op == Op::kLpNormalization ||
-      (op == Op::kDiv && operand == 1))
-    return Attention::kObserves;
-  if (op == Op::kPow)
-    return operand == 0 && node.input(1).uniform() >= 1.0 ? Attention::kPassesOn : Attention::kObserves;
-  if (op == Op::kDiv) {
-    const Facts& divisor = facts.of(node.input(1));
-    return divisor.low >= 0 && divisor.low < 1 / kLargeFactor ? Attention::kObserves : Attention::kPassesOn;
-  }
-  if (op == Op::kMul) {
-    const Value factor = node.input(1 - operand);
-    if (factor.constant() && facts.of(factor).magnitude() >= kLargeFactor) return Attention::kObserves;
-    return gates_its_own_operand(node, operand) ? Attention::kIgnores : Attention::kPassesOn;
-  }
-  if (op == Op::kAdd || op == Op::kMax || (op == Op::kClip && operand == 0 && node.optional_input(1))) {
-    const Value other = node.optional_input(operand == 0 ? 1 : 0);
-    const bool is_lifted = other && other.constant() && facts.of(other).low >= kModerate;
-    return is_lifted ? Attention::kIgnores : Attention::kPassesOn;
-  }
-  constexpr Op::Id kKeepScale[] = {Op::kAbs,    Op::kAveragePool, Op::kCast, Op::kCumProd,
-                                   Op::kCumSum, Op::kNeg,         Op::kSum};
-  return carries_elements(node, operand) || is_reduction(op) || contains(kKeepScale, op) ? Attention::kPassesOn
-                                                                                         : Attention::kIgnores;
+  if (!is_float(x.dtype()) || x.constant()) return kIgnores;
+  const Value other = node.optional_input(operand == 0 ? 1 : 0);
+  if (op.is(kArgMax, kArgMin, kLog, kLpNormalization, kReciprocal, kSign, kSqrt, kTopK)) return kObserves;
+  if (is_comparison(op)) return may_be_within(facts.of(other), kModerate) ? kObserves : kIgnores;
+  if (op == kPow) return operand == 0 && other.uniform() >= 1.0 ? kPassesOn : kObserves;
+  if (op == kDiv) return operand == 1 || may_magnify_as_divisor(other, facts) ? kObserves : kPassesOn;
+  if (op == kMul) return may_magnify(other, facts) ? kObserves : kPassesOn;
+  if (op.is(kAdd, kSub)) return is_moderate(other, facts) ? kIgnores : kPassesOn;
+  if (op == kMax || (op == kClip && operand == 0))
+    return is_moderate(other, facts) && facts.of(other).low > 0 ? kIgnores : kPassesOn;
+  // A layer's result is tiny only if all that it sums is, as in a mixture of probabilities.
+  if (is_layer(op)) return facts.of(x).magnitude() <= 1 && facts.of(x).low >= 0 ? kPassesOn : kIgnores;
+  const bool keeps_scale = carries_elements(node, operand) || has_trait(op, kReduces | kOnSequences) ||
+                           op.is(kAbs, kAveragePool, kCast, kCumProd, kCumSum, kGlobalAveragePool, kLeakyRelu, kNeg,
+                                 kResize, kSin, kSum, kTanh);
+  return keeps_scale ? kPassesOn : kIgnores;
 }
 
 }  // namespace
@@ -70,14 +82,13 @@ Legalised Corners::guard(Builder& b, const Node& node, const Values& inputs) {
   return is_marked ? Legalised(with_shapes_of(b, node, b.emit(call))) : std::nullopt;
 }
 
-// A convolution or a pool fails rather than yield an empty image.
+// A convolution fails rather than yield an empty image.
 bool Corners::may_be_zero(const Dim& size) {
   if (provably_less_equal(1, size)) return false;
   if (!window_counts_) {
     window_counts_.emplace();
     for (const Node* node : model_.main().nodes()) {
-      const bool slides = has_trait(node->op, kSlides);
-      if (!slides || !node->output().has_rank()) continue;
+      if (!has_trait(node->op, kSlides) || !is_layer(node->op) || !node->output().has_rank()) continue;
       for (const Dim& count : sublist(node->output().shape(), 2)) window_counts_->insert(count);
     }
   }

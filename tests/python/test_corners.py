@@ -86,6 +86,8 @@ def test_an_ordinary_network_pays_for_no_guard(tmp_path):
         lambda x: 1 / (2 * tf.where(x < 1, x, 4.0)),
         lambda x: tf.pow(tf.where(x < 1, -x, x), -1.0),
         lambda x: 1 / tf.where(x[3] < 1, x, x[0]),
+        lambda x: 1 / (tf.where(x < 1, x, 4.0) + x),
+        lambda x: 1 / tf.where(x < 1, x, 4.0) ** 3,
     ],
 )
 def test_the_sign_of_zero_where_it_shows(tmp_path, function):
@@ -110,6 +112,12 @@ def test_the_sign_of_zero_costs_nothing_where_it_does_not_show(tmp_path):
         lambda s: tf.math.l2_normalize(tf.math.top_k(s, 2)[0], 1, 1e-36),
         lambda s: s**-0.5,
         lambda s: s * 1e9,
+        lambda s: tf.math.log(tf.maximum(s[:, 1:] - s[:, :-1], 1e-20)),
+        lambda s: tf.math.log(s @ np.abs(normal(6, 2))),
+        lambda s: s / tf.reduce_sum(s * tf.sin(tf.cast(tf.shape(s)[0], tf.float32))),
+        lambda s: tf.argmax(s, 1),
+        lambda s: tf.math.top_k(s, 2)[1],
+        lambda s: s > 1e-10,
         lambda s: tf.math.log(tf.cond(s[0, 0] < 1, lambda: s * 2, lambda: s)),
     ],
 )
@@ -117,9 +125,60 @@ def test_the_tail_of_a_sigmoid(tmp_path, after):
     check_values(tmp_path, lambda x: after(tf.sigmoid(x)), np.linspace(-30, -12, 24, dtype=np.float32).reshape(4, 6))
 
 
+@pytest.mark.parametrize("function", [lambda x: tf.math.log(-tf.nn.silu(x)), lambda x: tf.sigmoid(x) * tf.exp(-x)])
+def test_the_tail_of_a_sigmoid_in_a_product(tmp_path, function):
+    check_values(tmp_path, function, np.float32([-15, -17, -20, -25]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.exp(tf.clip_by_value(x, -200, 0)) / tf.exp(tf.clip_by_value(2 * x, -200, 0)),
+        lambda x: 10**-x / (1 + 10**-x),
+        lambda x: tf.cast(tf.cast(x, tf.float64) * [1, 1e35, 1, 1], tf.float32) * tf.nn.relu(x),
+        lambda x: tf.concat([x, tf.reduce_mean(tf.boolean_mask(x, x[:, 0] > 0), 0, True)], 1),
+    ],
+)
+def test_a_maximum_gives_the_nan_that_finite_numbers_make(tmp_path, function):
+    mixing = np.eye(4, dtype=np.float32) + np.float32(1e-9)
+    check_values(tmp_path, lambda x: tf.reduce_max(function(x @ mixing), 1), np.float32([[-1, -1e5, -1, -2]]))
+
+
+def test_the_mean_of_a_pool_that_leaves_nothing(tmp_path):
+    def function(x):
+        return tf.reduce_mean(tf.nn.max_pool2d(x, 2, 1, "VALID"), [1, 2])
+
+    check_graph(tmp_path, function, [tf.TensorSpec([1, None, None, 2])], [[normal(1, 1, 1, 2)], [normal(1, 3, 3, 2)]])
+
+
+@pytest.mark.parametrize("step", ["Sub(s, w)", "Add(s, x)", "Pow(s, three)", "LeakyRelu(s)"])
+def test_the_sign_of_zero_is_followed_through_arithmetic(tmp_path, step):
+    body = f"n = Neg(x)  s = Sub(zero, n)  d = {step}  y = Reciprocal(d)"
+    model = parse(f"g (float[2] x, float[2] w) => (float[2] y) {{ {body} }}", zero=np.float32(0), three=np.float32(3))
+    check(tmp_path, model, np.float32([-0.0, 1]), np.float32([0, 3]))
+
+
+def test_the_sign_of_zero_is_followed_into_a_scan(tmp_path):
+    scan = "Scan(s) <num_scan_inputs=1, body=b (float[1] e) => (float[1] r) { r = Reciprocal(e) }>"
+    model = parse(
+        f"g (float[2,1] x) => (float[2,1] y) {{ n = Neg(x)  s = Sub(zero, n)  y = {scan} }}", zero=np.float32(0)
+    )
+    check(tmp_path, model, np.float32([[-0.0], [1]]))
+
+
+def test_a_sigmoid_stays_one_node_before_dropout(tmp_path):
+    arrays = normal(4, 6), np.float32(0.8)
+    model = check_graph(tmp_path, lambda x, kept: tf.sigmoid(x) / kept, [spec_of(x, []) for x in arrays], [arrays])
+    assert model.ops["Sigmoid"] == 1
+
+
 def test_a_sigmoid_stays_one_node_where_its_tail_does_not_show(tmp_path):
     def function(x):
-        return [1 / (tf.sigmoid(x) + 0.5), tf.math.l2_normalize(tf.nn.silu(-x)), tf.math.log(tf.sigmoid(tf.tanh(x)))]
+        return [
+            1 / (tf.sigmoid(x) + 0.5),
+            tf.math.l2_normalize(tf.nn.silu(-x) @ normal(6, 3)),
+            tf.math.log(tf.sigmoid(tf.tanh(x))),
+        ]
 
     assert check_values(tmp_path, function, normal(4, 6) * 20).ops["Sigmoid"] == 3
 

@@ -205,6 +205,7 @@ Rewrite absorb_affine(Builder& b, const Node& root) {
   if (sizes.empty() || root.output().shape() != norm->output().shape() ||
       product(sublist(constant.shape(), 0, -std::ssize(sizes))) != 1 || (bias && !bias.constant()))
     return {};
+  if (root.op == Op::kMul && !is_finite(constant)) return decline("the scale is not finite");
   const Value operand = b.broadcast_to(b.reshape(constant, sublist(constant.shape(), -std::ssize(sizes))), sizes);
   if (root.op == Op::kAdd)
     return b.op(norm->op, {norm->input(0), norm->input(1), bias ? b.add(bias, operand) : operand}, norm->attrs);
