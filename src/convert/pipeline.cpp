@@ -25,11 +25,20 @@ void check_ends(Model& model) {
   }
 }
 
+// In a source this is bad input. After any pass it would be a bug.
+void check_regions(const Model& source) {
+  walk(source.main(), [](const Node& node) {
+    if (!fits_its_regions(node))
+      fail("the loop or branch {} does not fit its body", quote(node.origin ? node.origin->name : ""));
+  });
+}
+
 }  // namespace
 
 LegalModel transform(Model model, const std::string& source_name, const Options& options) {
   const bool dumps = std::getenv("TENSORFERRY_DUMP") != nullptr;
   const bool verifies = kFuzzing || std::getenv("TENSORFERRY_VERIFY") != nullptr;
+  check_regions(model);
   model.info.trace = options.trace;
   Conversion conversion(model, source_name, options, target_for(options.target));
   for (const Pass& pass : all_passes()) {

@@ -16,7 +16,7 @@ class Verifier {
         require(region->owner() == node, *node, "has a region that another node owns");
         check(*region);
       }
-      check_regions(*node);
+      require(fits_its_regions(*node), *node, "does not fit its regions");
       for (const Value output : node->outputs()) {
         require(output.producer() == node, *node, "has an output of another node");
         in_scope_[output.id()] = true;
@@ -47,29 +47,27 @@ class Verifier {
     }
   }
 
-  static void check_regions(const Node& node) {
-    const size_t outputs = node.outputs().size();
-    const size_t inputs = node.inputs().size();
-    const auto has = [&](size_t region, size_t arguments, size_t results) {
-      return region < node.regions().size() && node.region(region).arguments().size() == arguments &&
-             node.region(region).results().size() == results;
-    };
-    if (node.op == Op::kIf || node.op == Op::kSourceIf || node.op == Op::kCase) {
-      for (size_t i = 0; i < std::max<size_t>(node.regions().size(), 1); ++i) {
-        require(has(i, 0, outputs), node, "does not fit its branches");
-      }
-    } else if (node.op == Op::kLoop) {
-      require(has(0, inputs, outputs + 1) && outputs + 2 >= inputs, node, "does not fit its body");
-    } else if (node.op == Op::kWhile) {
-      require(inputs == outputs && has(0, inputs, 1) && has(1, inputs, inputs), node, "does not fit its regions");
-    }
-  }
-
   std::vector<bool> in_scope_;
   std::vector<size_t> use_counts_;
 };
 
 }  // namespace
+
+bool fits_its_regions(const Node& node) {
+  const size_t outputs = node.outputs().size();
+  const size_t inputs = node.inputs().size();
+  const auto has = [&](size_t region, size_t arguments, size_t results) {
+    return region < node.regions().size() && node.region(region).arguments().size() == arguments &&
+           node.region(region).results().size() == results;
+  };
+  if (node.op == Op::kLoop) return has(0, inputs, outputs + 1) && outputs + 2 >= inputs;
+  if (node.op == Op::kWhile) return inputs == outputs && has(0, inputs, 1) && has(1, inputs, inputs);
+  if (!node.op.is(Op::kIf, Op::kSourceIf, Op::kCase)) return true;
+  for (size_t i = 0; i < std::max<size_t>(node.regions().size(), 1); ++i) {
+    if (!has(i, 0, outputs)) return false;
+  }
+  return true;
+}
 
 void verify(const Model& model) {
   if (model.info.output_names.size() != model.main().results().size()) {

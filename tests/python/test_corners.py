@@ -144,9 +144,11 @@ def test_a_maximum_gives_the_nan_that_finite_numbers_make(tmp_path, function):
     check_values(tmp_path, lambda x: tf.reduce_max(function(x @ mixing), 1), np.float32([[-1, -1e5, -1, -2]]))
 
 
-def test_the_mean_of_a_pool_that_leaves_nothing(tmp_path):
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("pool", [tf.nn.max_pool2d, tf.nn.avg_pool2d])
+def test_the_mean_of_a_pool_that_leaves_nothing(tmp_path, pool, stride):
     def function(x):
-        return tf.reduce_mean(tf.nn.max_pool2d(x, 2, 1, "VALID"), [1, 2])
+        return tf.reduce_mean(pool(x, 2, stride, "VALID"), [1, 2])
 
     check_graph(tmp_path, function, [tf.TensorSpec([1, None, None, 2])], [[normal(1, 1, 1, 2)], [normal(1, 3, 3, 2)]])
 

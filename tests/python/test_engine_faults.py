@@ -213,6 +213,11 @@ FAULTS = {
         np.full([1] * 6, 2, np.uint8),
         error="Unsupported",
     ),
+    "a window too many": Fault(
+        "(float[1,1,n] x) => (float[1,1,m] y) { y = MaxPool<kernel_shape=[2], strides=[2]>(x) }",
+        [f32([[[1]]])],
+        np.empty([1, 1, 0], f32),
+    ),
     "windows of AveragePool": Fault(
         "(float[1,1,2,1,1,1] x) => (float[1,1,1,1,1,1] y) { y = AveragePool<kernel_shape=[2,1,1,1]>(x) }",
         [f32([1, 3]).reshape(1, 1, 2, 1, 1, 1)],

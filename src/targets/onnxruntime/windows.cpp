@@ -88,6 +88,50 @@ Legalised average_of_odd_window(Builder& b, const Call& call, const Type& result
   return Values{b.div(mean, with_zeros(b.full(concatenated({1, 1}, sublist(x.shape(), 2)), 1, result.dtype)))};
 }
 
+// For each axis, the least size that holds a window.
+Dims least_sizes(const Attributes& attrs) {
+  Dims sizes = to_dims(attrs.ints("kernel_shape"));
+  const WindowAttributes window(attrs, sizes.size());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const bool is_counted_right = window.same() || attrs.flag("ceil_mode") || window.strides[i] == 1;
+    sizes[i] = is_counted_right ? 0 : window.reach(i, sizes[i]) - window.padding(i);
+  }
+  return sizes;
+}
+
+bool feeds_convolution(Value x, int& steps_left) {
+  return std::ranges::any_of(x.uses(), [&](const Use& use) {
+    const Node& user = *use.node;
+    if (user.op.is(Op::kConv, Op::kConvTranspose)) return true;
+    return --steps_left > 0 && user.op != Op::kShape && !user.outputs().empty() &&
+           feeds_convolution(user.output(), steps_left);
+  });
+}
+
+// No guard helps in front of a convolution, which takes no empty image.
+bool may_outreach_image(const Node& pool) {
+  constexpr int kMostSteps = 64;
+  const Value x = pool.input(0);
+  if (!x.has_rank()) return false;
+  const Dims least = least_sizes(pool.attrs);
+  bool outreaches = false;
+  for (int64_t i = 0; i < std::ssize(least); ++i)
+    outreaches |= least[i].value() > 1 && !provably_less_equal(least[i], x.dim(i + 2));
+  int steps_left = kMostSteps;
+  return outreaches && !feeds_convolution(pool.output(), steps_left);
+}
+
+// It rounds the count of windows towards zero, and so finds one in an image that is a little too small.
+Values pool_of_whole_windows(Builder& b, const Call& call) {
+  const Value x = call.input(0);
+  const Ints axes = axis_range(2, x.rank());
+  const Value is_small = b.less(b.dims(sublist(x.shape(), 2)), b.dims(least_sizes(call.attrs)));
+  const Value ends = b.where(is_small, b.ints({0}), b.ints({INT64_MAX}));
+  Values results = b.emit(call);
+  for (Value& y : results) y = b.op(Op::kSlice, {y, b.ints(Ints(axes.size(), 0)), ends, b.ints(axes)});
+  return results;
+}
+
 }  // namespace
 
 Faults window_faults() {
@@ -95,6 +139,10 @@ Faults window_faults() {
       {"SAME with dilations", kShown, {Op::kConv}, pad_before_convolution},
       {"windows of MaxPool", kShown, {Op::kMaxPool}, pad_before_max_pool},
       {"windows of AveragePool", kShown, {Op::kAveragePool}, average_of_odd_window},
+      {"a window too many",
+       kShown,
+       {Op::kAveragePool, Op::kLpPool, Op::kMaxPool},
+       BeforeOptimising{may_outreach_image, pool_of_whole_windows}},
       {"zero points by channel", kShown, {Op::kConvInteger}, integer_convolution_by_channel},
       {"MaxUnpool of four axes", kShown, {Op::kMaxUnpool}, unpool_of_many_axes},
   };
