@@ -3,6 +3,7 @@
 #include "cli/input_specs.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "targets/target.h"
 
 namespace tensorferry {
 namespace {
@@ -35,11 +36,19 @@ void add_end_flags(CLI::App& app, Options& options) {
   app.add_flag("--use-graph-names", options.use_graph_names, "Name a SavedModel's ends after their tensors");
 }
 
+std::string engine_names() {
+  Strings names;
+  for (const KnownTarget& known : known_targets()) {
+    if (known.engine) names.emplace_back(known.target.name);
+  }
+  return join(names, ", ");
+}
+
 Engine engine_named(const std::string& name) {
-  if (name == "onnxruntime") return Engine::kOnnxRuntime;
-  if (name == "tensorrt") return Engine::kTensorRt;
-  if (name == "tvm") return Engine::kTvm;
-  std::string why = "the targets are onnxruntime, tensorrt and tvm";
+  for (const KnownTarget& known : known_targets()) {
+    if (known.engine && known.target.name == name) return *known.engine;
+  }
+  std::string why = "the targets are " + engine_names();
   if (name == "rs4" || name == "rs5" || name == "rs6") {
     why = "it works around Windows ML releases that predate opset 11, the oldest that is written; leave it out";
   } else if (name == "caffe2") {
@@ -58,7 +67,8 @@ void add_target_flags(CLI::App& app, Options& options) {
     for (const std::string& name : names) options.target = engine_named(name);
     if (names.size() != 1) throw CLI::ValidationError("--target", "name one target");
   };
-  app.add_option_function<std::string>("--target", choose, "What will run it: onnxruntime (default), tensorrt or tvm")
+  app.add_option_function<std::string>("--target", choose,
+                                       "What will run it, by default the first of: " + engine_names())
       ->type_name("NAME");
   app.add_flag("--fp16", options.fp16, "Store weights and compute in float16, where that does not risk overflow");
 }

@@ -14,18 +14,33 @@ Target plain_target() {
 
 }  // namespace
 
+std::span<const KnownTarget> known_targets() {
+  static const KnownTarget targets[] = {
+      {Engine::kOnnxRuntime, onnxruntime::target()},
+      {Engine::kTensorRt, tensorrt::target()},
+      {Engine::kTvm, tvm::target()},
+      {std::nullopt, plain_target()},
+  };
+  return targets;
+}
+
 const Target* find_target(std::string_view name) {
-  static const Target targets[] = {onnxruntime::target(), tensorrt::target(), tvm::target(), plain_target()};
-  const Target* found = std::ranges::find(targets, name, &Target::name);
-  return found == std::end(targets) ? nullptr : found;
+  for (const KnownTarget& known : known_targets()) {
+    if (known.target.name == name) return &known.target;
+  }
+  return nullptr;
 }
 
 const Target& target_for(Engine engine) {
-  const char* name = std::getenv("TENSORFERRY_TARGET");
-  if (!name) name = engine == Engine::kTensorRt ? "tensorrt" : engine == Engine::kTvm ? "tvm" : "onnxruntime";
-  const Target* target = find_target(name);
-  if (!target) fail("TENSORFERRY_TARGET is {}, which is no target", quote(name));
-  return *target;
+  if (const char* name = std::getenv("TENSORFERRY_TARGET")) {
+    const Target* target = find_target(name);
+    if (!target) fail("TENSORFERRY_TARGET is {}, which is no target", quote(name));
+    return *target;
+  }
+  for (const KnownTarget& known : known_targets()) {
+    if (known.engine == engine) return known.target;
+  }
+  internal_error("the engine {} has no target", static_cast<int>(engine));
 }
 
 }  // namespace tensorferry

@@ -1,6 +1,7 @@
 // What an engine reads, has, gets wrong and runs fastest, as a value. The mechanisms that act on it are shared.
 #pragma once
 
+#include <span>
 #include <unordered_map>
 #include <variant>
 
@@ -125,7 +126,13 @@ struct Target {
   bool wants_body_of(const Node& node, int opset) const;
 };
 
-/// "onnxruntime", "tensorrt", "tvm", or "plain", which has all of ONNX and no fault. Null for another name.
+struct KnownTarget {
+  /// Unset for "plain", which has all of ONNX and no fault, and is for tests.
+  std::optional<Engine> engine;
+  Target target;
+};
+std::span<const KnownTarget> known_targets();
+/// Null for an unknown name.
 const Target* find_target(std::string_view name);
 /// For tests, the environment variable TENSORFERRY_TARGET overrides the engine.
 const Target& target_for(Engine engine);

@@ -67,8 +67,7 @@ std::vector<std::filesystem::path> test_files() {
 
 RewriteRules every_rule() {
   RewriteRules rules = joined({shared_rules(), attention_rules()});
-  for (const char* name : {"onnxruntime", "tensorrt", "tvm"}) {
-    const Target& target = *find_target(name);
+  for (const auto& [engine, target] : known_targets()) {
     rules = joined({rules, target.spellings, composite_spellings(target, kNewestOpset)});
   }
   return rules;
