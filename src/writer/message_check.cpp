@@ -11,15 +11,16 @@ namespace tensorferry {
 namespace {
 
 void check_texts(const google::protobuf::Message& message) {
-  using google::protobuf::FieldDescriptor;
   const google::protobuf::Reflection& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->type() != FieldDescriptor::TYPE_MESSAGE && field->type() != FieldDescriptor::TYPE_STRING) continue;
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->type() != google::protobuf::FieldDescriptor::TYPE_MESSAGE &&
+        field->type() != google::protobuf::FieldDescriptor::TYPE_STRING)
+      continue;
     const bool is_list = field->is_repeated();
     for (int i = 0; i < (is_list ? reflection.FieldSize(message, field) : 1); ++i) {
-      if (field->type() == FieldDescriptor::TYPE_MESSAGE) {
+      if (field->type() == google::protobuf::FieldDescriptor::TYPE_MESSAGE) {
         check_texts(is_list ? reflection.GetRepeatedMessage(message, field, i) : reflection.GetMessage(message, field));
         continue;
       }
