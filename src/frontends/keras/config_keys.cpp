@@ -1,5 +1,6 @@
 #include "frontends/keras/config_keys.h"
 
+#include <fmt/core.h>
 #include "ir/axes.h"
 
 namespace tensorferry::keras {
