@@ -28,8 +28,7 @@ void check_ends(Model& model) {
 // In a source this is bad input. After any pass it would be a bug.
 void check_regions(const Model& source) {
   walk(source.main(), [](const Node& node) {
-    if (!fits_its_regions(node))
-      fail("the loop or branch {} does not fit its body", quote(node.origin ? node.origin->name : ""));
+    if (!fits_its_regions(node)) fail("the loop or branch {} does not fit its body", place_of(node));
   });
 }
 

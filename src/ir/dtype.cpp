@@ -161,6 +161,16 @@ int64_t highest_integer(DType dtype) {
   return bits >= 63 ? std::numeric_limits<int64_t>::max() : (int64_t{1} << bits) - 1;
 }
 
+double largest_finite(DType dtype) {
+  const int highest_exponent = dtype == DType::kF64 ? 1023 : dtype == DType::kF16 ? 15 : 127;
+  return std::ldexp(2 - epsilon_of(dtype), highest_exponent);
+}
+
+double epsilon_of(DType dtype) {
+  const int fraction_bits = dtype == DType::kF64 ? 52 : dtype == DType::kF32 ? 23 : dtype == DType::kF16 ? 10 : 7;
+  return std::ldexp(1, -fraction_bits);
+}
+
 void convert_elements(DType from, const char* in, DType to, char* out, int64_t count) {
   visit_storage(from, [&]<typename From>(From) {
     visit_storage(to, [=]<typename To>(To) {

@@ -66,6 +66,9 @@ bool holds_exactly(DType to, DType from);
 /// The range of an integer type. That of uint64 is cut at the largest int64.
 int64_t lowest_integer(DType dtype);
 int64_t highest_integer(DType dtype);
+/// Of a float type of 16 bits or more: its largest finite value, and the gap between 1 and the next one.
+double largest_finite(DType dtype);
+double epsilon_of(DType dtype);
 
 /// Converts as ONNX's Cast does; a float outside an integer's range saturates. Neither side need be aligned.
 void convert_elements(DType from, const char* in, DType to, char* out, int64_t count);

@@ -3,6 +3,7 @@
 #include "ir/model.h"
 #include "ir/value_data.h"
 #include "support/limits.h"
+#include "support/text.h"
 
 namespace tensorferry {
 
@@ -231,6 +232,8 @@ bool Graph::defines(Value value) const {
   }
   return false;
 }
+
+std::string place_of(const Node& node) { return quote(node.origin ? node.origin->name : ""); }
 
 void walk(const Graph& graph, const std::function<void(Node&)>& visit) {
   for (Node* node : graph.nodes()) {

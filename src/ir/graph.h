@@ -195,6 +195,9 @@ class Graph {
   Node* terminator_;
 };
 
+/// The name of the source node that a node came from, quoted for a message.
+std::string place_of(const Node& node);
+
 /// Visits every node of the graph and its regions, a node before those of its regions. Erased nodes are skipped.
 void walk(const Graph& graph, const std::function<void(Node&)>& visit);
 int64_t count_nodes(const Graph& graph);

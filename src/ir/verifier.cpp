@@ -35,8 +35,7 @@ class Verifier {
  private:
   static void require(bool holds, const Node& node, std::string_view otherwise) {
     if (holds) return;
-    internal_error("invalid graph: {} from {} {}", printable(node.op.name()),
-                   quote(node.origin ? node.origin->name : ""), otherwise);
+    internal_error("invalid graph: {} from {} {}", printable(node.op.name()), place_of(node), otherwise);
   }
 
   void check_inputs(const Node& node) {

@@ -17,8 +17,7 @@ bool contradict(const Type& a, const Type& b) {
 }
 
 [[noreturn]] void report_node(const Node& node, const std::string& fault) {
-  internal_error("invalid graph: {} from {} {}", printable(node.op.name()), quote(node.origin ? node.origin->name : ""),
-                 fault);
+  internal_error("invalid graph: {} from {} {}", printable(node.op.name()), place_of(node), fault);
 }
 
 void check_against(const Node& node, Value value, const Type& expected) {

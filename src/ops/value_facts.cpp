@@ -58,11 +58,6 @@ Facts of_constant(const Tensor& tensor) {
                                                     : scanned<double>(converted(tensor, DType::kF64));
 }
 
-double largest_float(DType dtype) {
-  constexpr double kLargestHalf = 65504;
-  return dtype == DType::kF64 ? DBL_MAX : dtype == DType::kF16 ? kLargestHalf : FLT_MAX;
-}
-
 // Floats that are too small for their type become 0.
 Facts with_underflow(Facts facts, DType dtype) {
   const double least = dtype == DType::kF64 ? DBL_MIN : dtype == DType::kF16 ? 0x1p-24 : FLT_MIN;
@@ -75,9 +70,9 @@ Facts with_underflow(Facts facts, DType dtype) {
 }
 
 Facts of_cast(Facts x, DType from, DType to) {
-  if (!is_float(to) || largest_float(to) >= largest_float(from)) return x;
-  x.minus_infinity |= x.low < -largest_float(to);
-  x.plus_infinity |= x.high > largest_float(to);
+  if (!is_float(to) || largest_finite(to) >= largest_finite(from)) return x;
+  x.minus_infinity |= x.low < -largest_finite(to);
+  x.plus_infinity |= x.high > largest_finite(to);
   return x;
 }
 
@@ -198,7 +193,7 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
     return {low, std::sqrt(std::max(x.high, 0.0)), x.nan || x.may_be_negative(), false, x.plus_infinity, x.minus_zero};
   }
   if (op == Op::kExp) {
-    const bool overflows = x.plus_infinity || std::exp(x.high) > largest_float(node.output().dtype());
+    const bool overflows = x.plus_infinity || std::exp(x.high) > largest_finite(node.output().dtype());
     return {x.minus_infinity ? 0 : std::exp(std::min(x.low, 0.0)), std::exp(x.high), x.nan, false, overflows, false};
   }
   if (op == Op::kLog)
@@ -210,7 +205,7 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
     Facts power = tame(in, x.low >= 0 ? 0 : -INFINITY);
     // An exponent that varies overflows as it does in Exp.
     const double steepest = std::max(std::abs(std::log(x.low)), std::abs(std::log(x.high)));
-    power.plus_infinity |= !exponent && steepest * in[1].magnitude() > std::log(largest_float(node.output().dtype()));
+    power.plus_infinity |= !exponent && steepest * in[1].magnitude() > std::log(largest_finite(node.output().dtype()));
     return power;
   }
   if (op == Op::kSigmoid || op == Op::kHardSigmoid) return squashed(x, 0, 1);

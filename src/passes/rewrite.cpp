@@ -19,8 +19,6 @@ void erase_if_unused(Node& start) {
   }
 }
 
-std::string place_of(const Node& node) { return quote(node.origin ? node.origin->name : ""); }
-
 struct Declined {
   std::string reason;
 };

@@ -6,7 +6,6 @@
 namespace tensorferry {
 namespace {
 
-constexpr double kLargestHalf = 65504;
 constexpr double kSmallestNormalHalf = 6.103515625e-05;
 constexpr int64_t kFewestWeights = 16 * kSmallTensor;
 
@@ -96,7 +95,8 @@ void HalfPrecisionPlan::add_mark(Value x, Mark mark) {
 }
 
 bool HalfPrecisionPlan::is_wide(Value x) {
-  return x && x.dtype() == DType::kF32 && (x.constant() ? facts_.of(x).magnitude() > kLargestHalf : has(x, kWide));
+  return x && x.dtype() == DType::kF32 &&
+         (x.constant() ? facts_.of(x).magnitude() > largest_finite(DType::kF16) : has(x, kWide));
 }
 
 bool HalfPrecisionPlan::has_wide_operand(const Node& node) {

@@ -54,7 +54,7 @@ class NamedValues {
       if (!owner || std::ranges::none_of(node.outputs(), [&](Value output) { return has_path(output, wanted); }))
         return;
       fail("{}: the tensor {} is inside the loop or branch {}, so it has no single value", flag, quote(wanted),
-           quote(owner->origin ? owner->origin->name : ""));
+           place_of(*owner));
     });
     fail("{}: the model has no tensor {}; {}", flag, quote(wanted), suggest(wanted, names_));
   }

@@ -16,7 +16,7 @@ Value distances(Builder& b, const Dim& queries, const Dim& keys) {
 
 // A query that may see nothing is spread evenly, where Keras 3's Softmax layer gives zeros.
 Value spreading_softmax(Builder& b, Value scores, Value mask, const Ints& axes) {
-  return softmax(b, mask ? b.where(mask, scores, -0.7 * tf::largest_finite(scores.dtype())) : scores, axes);
+  return softmax(b, mask ? b.where(mask, scores, -0.7 * largest_finite(scores.dtype())) : scores, axes);
 }
 
 class MultiHead {

@@ -120,7 +120,7 @@ Values nan_to_num(Builder& b, LayerCall& call) {
   const auto number = [&](std::string_view name, double fallback) {
     return call.argument(kByName, {name}).real(fallback);
   };
-  const double largest = tf::largest_finite(as_float(b, call, x).dtype());
+  const double largest = largest_finite(as_float(b, call, x).dtype());
   const Floats stand_ins = {number("nan", 0), number("posinf", largest), number("neginf", -largest)};
   if (!is_float(x.dtype())) return {x};
   const Value finite =

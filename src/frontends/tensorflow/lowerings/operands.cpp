@@ -96,16 +96,6 @@ Value highest(Builder& b, DType dtype) {
   return is_float(dtype) ? b.scalar(kInfinity, dtype) : b.scalar(highest_integer(dtype), dtype);
 }
 
-double largest_finite(DType dtype) {
-  const int highest_exponent = dtype == DType::kF64 ? 1023 : dtype == DType::kF16 ? 15 : 127;
-  return std::ldexp(2 - epsilon_of(dtype), highest_exponent);
-}
-
-double epsilon_of(DType dtype) {
-  const int fraction_bits = dtype == DType::kF64 ? 52 : dtype == DType::kF32 ? 23 : dtype == DType::kF16 ? 10 : 7;
-  return std::ldexp(1, -fraction_bits);
-}
-
 Value widened(Builder& b, Value x) {
   return is_float(x.dtype()) && bit_width(x.dtype()) < 32 ? b.cast(x, DType::kF32) : x;
 }

@@ -72,9 +72,6 @@ Value move_axis(Builder& b, Value x, int64_t from, int64_t to);
 /// The ends of a type's range; infinite for floats.
 Value lowest(Builder& b, DType dtype);
 Value highest(Builder& b, DType dtype);
-/// The largest finite value of a float type, and the distance from 1 to the next value.
-double largest_finite(DType dtype);
-double epsilon_of(DType dtype);
 /// Floats of 16 bits as float32, in which TensorFlow does their compound arithmetic.
 Value widened(Builder& b, Value x);
 Value round_half_away(Builder& b, Value x);

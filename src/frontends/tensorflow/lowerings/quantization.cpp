@@ -2,7 +2,6 @@
 // float32 results, and only those become QuantizeLinear and DequantizeLinear.
 #include "recipes/quantization.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "frontends/tensorflow/lowerings/operands.h"
@@ -152,7 +151,7 @@ struct SymmetricScale {
 };
 
 SymmetricScale symmetric_scale(Builder& b, Value low, Value high, const Levels& levels) {
-  const double largest = low.dtype() == DType::kF16 ? 65504 : low.dtype() == DType::kF64 ? DBL_MAX : FLT_MAX;
+  const double largest = largest_finite(low.dtype());
   const auto from = [&](int64_t level, Value bound) {
     return b.where(b.greater(b.mul(bound, level), 0), b.div(level, bound), largest);
   };
