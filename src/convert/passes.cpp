@@ -6,6 +6,7 @@
 #include "ir/verifier.h"
 #include "ops/dead_code.h"
 #include "ops/type_check.h"
+#include "passes/control_flow/constant_loops.h"
 #include "passes/control_flow/lists.h"
 #include "passes/control_flow/loops.h"
 #include "passes/optimise/equal_weights.h"
@@ -38,6 +39,10 @@ bool is_obstructed(const Model& model) { return !find_obstacles(model).list.empt
 void cut(Model& model, Conversion& c) {
   cut_to_named_ends(model, c.options);
   if (model.main().results().empty()) fail("it has no outputs");
+}
+
+void settle_state(Model& model, Conversion&) {
+  make_state_explicit(model, [](const Model& source) { return lower(source, all_dialects()); });
 }
 
 void prune(Model& model, Conversion&) {
@@ -102,7 +107,7 @@ void legalise_at_some_opset(Model& model, Conversion& c) {
 constexpr Pass kPasses[] = {
     // Structure.
     {"cut", Form::kSource, always, cut},
-    {"state", Form::kSource, always, [](Model& m, Conversion&) { make_state_explicit(m); }},
+    {"state", Form::kSource, always, settle_state},
     {"prune", Form::kSource, always, prune},
     {"custom-ops", Form::kSource, always,
      [](Model& m, Conversion& c) { keep_custom_operators(m, c.options, all_dialects()); }},
@@ -115,6 +120,7 @@ constexpr Pass kPasses[] = {
     {"ends", Form::kLowered, always, settle_ends},
     {"loops", Form::kLowered, if_whole, [](Model& m, Conversion&) { m = restructure_loops(std::move(m)); }},
     {"lists", Form::kLowered, always, [](Model& m, Conversion&) { m = expand_lists(std::move(m)); }},
+    {"constant-loops", Form::kLowered, if_whole, [](Model& m, Conversion&) { evaluate_constant_loops(m); }},
 
     // What the target needs done early enough for the optimiser to see.
     {"standard-bodies", Form::kLowered, if_whole, inline_standard_bodies},

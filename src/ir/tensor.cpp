@@ -19,6 +19,7 @@ struct Tensor::Storage {
   std::vector<Tensor> sources;
   std::function<void()> on_evict;
   int depth = 0;
+  int64_t expression_size = 0;
 };
 
 namespace {
@@ -92,13 +93,18 @@ Tensor Tensor::zeros(DType dtype, Ints dims) {
 Tensor Tensor::deferred(DType dtype, Ints dims, Reader read, std::vector<Tensor> sources,
                         std::function<void()> on_evict) {
   Storage storage{.read = std::move(read), .sources = std::move(sources), .on_evict = std::move(on_evict), .depth = 1};
-  for (const Tensor& source : storage.sources) storage.depth = std::max(storage.depth, source.depth() + 1);
+  storage.expression_size = 1;
+  for (const Tensor& source : storage.sources) {
+    storage.depth = std::max(storage.depth, source.depth() + 1);
+    storage.expression_size = checked_add(storage.expression_size, source.expression_size());
+  }
   const Tensor tensor(dtype, std::move(dims), std::make_shared<const Storage>(std::move(storage)));
   return tensor.count() <= kSmallTensor ? tensor.loaded() : tensor;
 }
 
 bool Tensor::is_splat() const { return storage_->splat && count_ > 0; }
 int Tensor::depth() const { return storage_->depth; }
+int64_t Tensor::expression_size() const { return storage_->expression_size; }
 
 const Bytes* Tensor::stored_bytes() const {
   return storage_->splat || storage_->read || dtype_ == DType::kString ? nullptr : &storage_->bytes;

@@ -49,6 +49,8 @@ class Tensor {
   const Bytes* stored_bytes() const;
   /// The length of the longest chain of deferred expressions below it.
   int depth() const;
+  /// The number of deferred expressions that reading it runs through. One that is reached twice counts twice.
+  int64_t expression_size() const;
 
   void read(int64_t first, int64_t count, char* out) const;
   /// Passes a range of elements to `consume`, without a copy where they are stored.

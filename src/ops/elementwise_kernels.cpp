@@ -23,6 +23,13 @@ Kernel<T> loop(Function) {
 }
 
 template <typename T>
+Kernel<T> infinity_kernel(bool negative, bool positive) {
+  if (negative && positive) return loop<T>([](T x, T) { return std::isinf(x); });
+  if (negative) return loop<T>([](T x, T) { return std::isinf(x) && x < 0; });
+  return positive ? loop<T>([](T x, T) { return std::isinf(x) && x > 0; }) : nullptr;
+}
+
+template <typename T>
 Kernel<T> float_kernel(Op op, bool fmod) {
   if (op == Op::kDiv) return loop<T>([](T x, T y) { return x / y; });
   if (op == Op::kPow) return loop<T>([](T x, T y) { return std::pow(x, y); });
@@ -38,6 +45,8 @@ Kernel<T> float_kernel(Op op, bool fmod) {
   if (op == Op::kLog1p) return loop<T>([](T x, T) { return std::log1p(x); });
   if (op == Op::kSin) return loop<T>([](T x, T) { return std::sin(x); });
   if (op == Op::kCos) return loop<T>([](T x, T) { return std::cos(x); });
+  if (op == Op::kTan) return loop<T>([](T x, T) { return std::tan(x); });
+  if (op == Op::kAtan) return loop<T>([](T x, T) { return std::atan(x); });
   if (op == Op::kTanh) return loop<T>([](T x, T) { return std::tanh(x); });
   if (op == Op::kErf) return loop<T>([](T x, T) { return std::erf(x); });
   if (op == Op::kSigmoid) return loop<T>([](T x, T) { return 1 / (1 + std::exp(-x)); });
@@ -105,6 +114,8 @@ Kernel<T> find_kernel(Op op, const Attributes& attrs) {
     if (op == Op::kPow && attrs.has(kExact)) return loop<T>([](T x, T y) { return integer_power(x, y); });
     return integer_kernel<T>(op, attrs.flag("fmod"), attrs.text("direction", "") == "LEFT");
   } else {
+    if (op == Op::kIsInf)
+      return infinity_kernel<T>(attrs.flag("detect_negative", true), attrs.flag("detect_positive", true));
     return float_kernel<T>(op, attrs.flag("fmod"));
   }
 }

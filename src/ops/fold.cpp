@@ -9,30 +9,7 @@
 
 namespace tensorferry {
 
-struct Evaluation {
-  const Call& call;
-  const std::vector<std::optional<Tensor>>& inputs;
-  DType dtype;
-  Ints dims;
-
-  bool has(size_t index) const { return index < inputs.size() && inputs[index]; }
-  const Tensor& input(size_t index) const {
-    if (!has(index)) refuse("it lacks input {}", index);
-    return *inputs[index];
-  }
-  std::vector<Tensor> all_inputs() const {
-    std::vector<Tensor> tensors;
-    for (size_t i = 0; i < inputs.size(); ++i) tensors.push_back(input(i));
-    return tensors;
-  }
-};
-
 namespace {
-
-using Folded = std::optional<Tensor>;
-
-// Operators that are evaluated at once, and not in blocks, take at most this many elements.
-constexpr int64_t kMostEager = 64 * kSmallTensor;
 
 // Combines the rows of a matrix by halves, which also keeps sums of floats accurate.
 Folded reduce_rows(Op op, Tensor rows) {
@@ -52,11 +29,18 @@ Folded evaluate_one(const Evaluation& e) {
   return element_count(e.dims) == 0 ? Tensor::zeros(e.dtype, e.dims) : operator_of(e.call.op).fold(e);
 }
 
-int64_t size_in_file(const Tensor& tensor) {
-  return (tensor.is_splat() ? 1 : tensor.count()) * std::max(byte_size(tensor.dtype()), 1);
+// A deferred operand is computed anew for each use, so the work may double with each step of a chain.
+bool is_slow_to_read(const Tensor& tensor) {
+  constexpr int kDeepestExpression = 32;
+  const int64_t largest_expression = tensor.count() > kMostEager ? 512 : 32;
+  return tensor.depth() >= kDeepestExpression || tensor.expression_size() >= largest_expression;
 }
 
 }  // namespace
+
+int64_t size_in_file(const Tensor& tensor) {
+  return (tensor.is_splat() ? 1 : tensor.count()) * std::max(byte_size(tensor.dtype()), 1);
+}
 
 namespace folds {
 
@@ -188,7 +172,7 @@ std::optional<std::vector<Tensor>> evaluate(const Call& call, const std::vector<
   for (const Type& result : results) {
     const auto dims = result.shape ? static_values(*result.shape) : std::nullopt;
     if (!dims) return std::nullopt;
-    const Evaluation evaluation{call, inputs, result.dtype, *dims};
+    const Evaluation evaluation{call, inputs, result.dtype, *dims, tensors.size()};
     if (call.op == Op::kSplit) {
       const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), std::ssize(*dims));
       tensors.push_back(sliced(evaluation.input(0), axis, split_start, (*dims)[axis]));
@@ -203,8 +187,6 @@ std::optional<std::vector<Tensor>> evaluate(const Call& call, const std::vector<
 }
 
 std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) {
-  constexpr int kDeepestExpression = 32;
-  constexpr int64_t kFreeGrowth = 16 * kSmallTensor;
   std::vector<std::optional<Tensor>> inputs;
   int64_t budget = kFreeGrowth;
   const bool is_elementwise = is_unary_elementwise(call.op) || is_broadcasting(call.op);
@@ -216,7 +198,7 @@ std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) 
     // Any other view than a transpose reads its source in order, but loads one that is deferred.
     const bool needs_it_whole = call.op == Op::kTranspose ? !tensor.is_splat() : tensor.depth() > 0 && !is_elementwise;
     const bool too_large = needs_it_whole && tensor.size_in_bytes() > limits::kTransposedBytes;
-    if ((too_large || tensor.depth() >= kDeepestExpression) && !is_reshaping(call.op)) {
+    if ((too_large || is_slow_to_read(tensor)) && !is_reshaping(call.op)) {
       if (tensor.count() > kMostEager) return std::nullopt;
       tensor = tensor.loaded();
     }

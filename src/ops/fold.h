@@ -5,6 +5,11 @@
 
 namespace tensorferry {
 
+/// The bytes by which a result may exceed its operands.
+inline constexpr int64_t kFreeGrowth = 16 * kSmallTensor;
+
+int64_t size_in_file(const Tensor& tensor);
+
 /// The results of a call whose inputs are all constant, unless they would make the file notably larger. Weights
 /// are not touched: a large result is deferred.
 std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results);

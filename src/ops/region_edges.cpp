@@ -24,6 +24,25 @@ Values sources_across_regions(Value value) {
   return sources;
 }
 
+Values values_read_by(const Node& node) {
+  Values operands;
+  const auto add = [&](const Node& user) {
+    for (const Value x : user.inputs()) {
+      const auto defines_it = [&](const Graph* region) { return region->defines(x); };
+      if (x && !x.constant() && std::ranges::none_of(node.regions(), defines_it)) operands.push_back(x);
+    }
+  };
+  add(node);
+  for (const Graph* region : node.regions()) {
+    add(region->terminator());
+    walk(*region, [&](const Node& inner) {
+      add(inner);
+      for (const Graph* below : inner.regions()) add(below->terminator());
+    });
+  }
+  return operands;
+}
+
 bool is_trip_number(Value value) { return loop_with_argument(value) && value.index() == 0; }
 
 }  // namespace tensorferry

@@ -9,6 +9,9 @@ namespace tensorferry {
 /// Empty for any other value.
 Values sources_across_regions(Value value);
 
+/// The node's operands and what its regions read from outside, apart from constants.
+Values values_read_by(const Node& node);
+
 /// Whether it is the first argument of a loop's body.
 bool is_trip_number(Value value);
 

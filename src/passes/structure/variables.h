@@ -4,9 +4,12 @@
 
 namespace tensorferry {
 
+using LowerModel = std::function<Model(const Model&)>;
+
 /// Removes core.ReadVariable and core.AssignVariable from a source model. A variable that is only read becomes a
 /// constant. One that is assigned becomes the input NAME, whose default is the saved value, and the output
 /// NAME_next, and passes through the loops and branches that assign it.
-void make_state_explicit(Model& model);
+/// One that never changes stays a constant, and a counter that no output depends on is left out.
+void make_state_explicit(Model& model, const LowerModel& lower);
 
 }  // namespace tensorferry

@@ -1,0 +1,60 @@
+"""Which assigned variables are state."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import assert_same, convert
+from jax.experimental import jax2tf
+from onnx_models import normal
+from tf_models import save_function, spec_of
+
+X = normal(2, 3)
+
+
+def converted(folder, function, *variables):
+    return convert(save_function(folder / "model", function, [spec_of(X)], tracked=variables))
+
+
+def through_jax(x, gain):
+    return jax2tf.convert(lambda x, gain: (x * gain**2, gain))(x, gain)
+
+
+def through_a_loop(x, gain):
+    return tf.while_loop(lambda y, _: tf.reduce_sum(y**2) < 99, lambda y, g: (y * g**2, g), (x, gain))
+
+
+@pytest.mark.parametrize("call", [through_jax, through_a_loop])
+def test_a_variable_that_is_written_back_unchanged_is_a_constant(tmp_path, call):
+    gain, total = tf.Variable([2.0, 3.0, 4.0], name="gain"), tf.Variable(X, name="total")
+
+    def function(x):
+        y, same = call(x, tf.identity(gain))
+        gain.assign(same)
+        return total.assign_add(y)
+
+    model = converted(tmp_path, function, gain, total)
+    assert (model.inputs, model.outputs) == (["x0", "total"], ["output_0", "total_next"])
+    assert "'gain'" not in model.log
+    assert_same(model.run(X)[0], function(tf.constant(X)).numpy())
+
+
+def test_only_a_counter_that_no_output_depends_on_is_left_out(tmp_path):
+    names = ["seed", "read", "trips", "counted", "written", "reset"]
+    variables = seed, read, trips, counted, written, reset = [tf.Variable(2, name=name) for name in names]
+
+    def function(x):
+        seed.assign_add(1)
+        trips.assign_add(1)
+        counted.assign(tf.while_loop(lambda i, _: i < trips, lambda i, n: (i + 1, n + 2), (0, counted + 0))[1])
+        written.assign_add(tf.cast(x[0, 0] > 0, tf.int32))
+        reset.assign(0)
+        return x * tf.cast(read.assign_add(1) + counted, tf.float32)
+
+    model = converted(tmp_path, function, *variables)
+    assert sorted(model.inputs[1:]) == sorted(names[1:]) and "the counter 'seed'" in model.log
+    state = {}
+    for _ in range(2):
+        y, *following = model.run(X, **state)
+        state = dict(zip(model.inputs[1:], following, strict=True))
+        assert_same(y, function(tf.constant(X)).numpy())
+        assert_same([state[name] for name in names[1:]], [np.int32(v.numpy()) for v in variables[1:]])
