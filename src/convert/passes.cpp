@@ -142,6 +142,8 @@ constexpr Pass kPasses[] = {
     // Legalising.
     {"quantization", Form::kLowered, always, keep_quantization_exact},
     {"legalise", Form::kSpeltForOpset, always, legalise_at_some_opset},
+    {"tune", Form::kSpeltForOpset, [](const Conversion& c) { return c.options.optimize && c.target.tune; },
+     [](Model& m, Conversion& c) { c.target.tune(m, c.opset); }},
 };
 // clang-format on
 

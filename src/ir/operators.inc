@@ -218,6 +218,8 @@ OPERATOR(kLabelEncoder, "ai.onnx.ml.LabelEncoder", kNoTrait, by_schema, never, k
 OPERATOR(kCoreAttention, "core.Attention", kComposite | kLayer, attention, never, kFixed)
 OPERATOR(kCoreNormalization, "core.Normalization", kComposite | kNormalizes, same_as_input, never, kFixed)
 OPERATOR(kCoreRotary, "core.Rotary", kComposite, same_as_input, never, kFixed)
+OPERATOR(kCoreRoundedMatMul, "core.RoundedMatMul", kComposite | kLayer, matmul, never, kFixed)
+OPERATOR(kCoreRoundedRows, "core.RoundedRows", kComposite, same_as_input, never, kFixed)
 
 // Internal operators, whose types are given by the code that builds them. None reaches a file.
 OPERATOR(kAssignVariable, "core.AssignVariable", kInternal, by_schema, never, kFixed)

@@ -7,6 +7,11 @@
 //       with -inf is NaN.
 //   core.Normalization(x) {axes, centred, epsilon}
 //       x, less its mean if it is centred, over the root of its mean square plus epsilon.
+//   core.RoundedRows(x) {axes, symmetric, shifted}
+//       x rounded to 8 bits, in steps that span 0 and the elements along its last `axes` axes. See
+//       targets/rounded_rows.h, which has the decompositions.
+//   core.RoundedMatMul(x, weights) {symmetric, shifted}
+//       core.RoundedRows(x) @ weights, along one axis.
 #pragma once
 
 #include "ops/builder.h"

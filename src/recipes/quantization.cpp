@@ -114,6 +114,12 @@ std::optional<QuantizedValue> quantized_source(Value x) {
   return QuantizedValue{node->input(0), *quantization};
 }
 
+std::optional<QuantizedValue> dequantized_bytes(Value x) {
+  auto source = quantized_source(x);
+  const bool fits = source && source->quantization.is_per_tensor() && bit_width(source->integers.dtype()) == 8;
+  return fits ? source : std::nullopt;
+}
+
 Value quantize(Builder& b, Value x, const Quantization& quantization, DType dtype) {
   if (!is_float(x.dtype())) refuse("its result is quantized, and its operands are not");
   for (const double scale : quantization.scale.floats()) {

@@ -50,6 +50,8 @@ struct QuantizedValue {
 };
 /// What `x` was dequantized from, if anything.
 std::optional<QuantizedValue> quantized_source(Value x);
+/// The same, if that has 8 bits and one scale.
+std::optional<QuantizedValue> dequantized_bytes(Value x);
 
 /// A dequantized constant as a plain one, for operands too small to be worth a node. Any other value is returned.
 Value folded(Builder& b, Value x);

@@ -4,6 +4,7 @@
 #include "ops/operators.h"
 #include "ops/value_facts.h"
 #include "passes/rules.h"
+#include "targets/rounded_rows.h"
 
 namespace tensorferry {
 namespace {
@@ -48,7 +49,7 @@ Rewrite as_decomposition(Builder& b, const Node& node) { return decompose(b, cal
 
 RewriteRules composite_spellings(const Target& target, int opset) {
   constexpr int kFirstOpsetWithAttention = 23;
-  RewriteRules rules = target.composites;
+  RewriteRules rules = joined({target.composites, rounded_row_decompositions()});
   // The legaliser takes the normalizations apart at opsets that lack them.
   rules.push_back({Op::kCoreNormalization, "normalization operator", as_normalization_operator});
   if (target.has_fused_attention && opset >= kFirstOpsetWithAttention)

@@ -20,4 +20,7 @@ struct LinearQuantizer {
   Quantization quantization;
 };
 
+/// The same for bytes whose scale or zero point is computed. Unset for other types, and for blocks.
+std::optional<Values> computed_quantizer_by_arithmetic(Builder& b, const Call& call, const Type& result);
+
 }  // namespace tensorferry

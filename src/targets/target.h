@@ -116,6 +116,8 @@ struct Target {
   RewriteRules spellings = {};
   /// Run in this order, right before legalising.
   std::vector<TargetPass> quantization = {};
+  /// Respells a legalised model in ways that a Builder would undo, with operators that the opset has.
+  void (*tune)(Model& legal, int opset) = nullptr;
 
   /// Adds to the types that these operators take.
   void add_kernels(const Ops& ops, const std::vector<DType>& types, int since_opset = 0);

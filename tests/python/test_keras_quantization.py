@@ -42,7 +42,9 @@ def test_wide_layers_stay_bytes_and_do_not_saturate(mode, tmp_path):
     model.quantize(mode)
     converted = check(model, tmp_path / "model.keras", x, rtol=1e-5)
     assert converted.path.stat().st_size < 1.1 * (256 * 256 + 256 * 128) + 8192
-    assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in converted.model.graph.initializer}
+    matrices = {tensor.data_type for tensor in converted.model.graph.initializer if np.prod(tensor.dims) > 4096}
+    assert matrices == {onnx.TensorProto.UINT8 if mode == "int8" else onnx.TensorProto.INT8}
+    assert converted.ops["MatMulInteger"] == 2 * (mode == "int8")
 
 
 def test_half_precision_does_not_overflow(tmp_path):

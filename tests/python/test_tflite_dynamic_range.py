@@ -5,7 +5,19 @@ import pytest
 from flatbuffers import flexbuffers
 from harness import Refused, assert_same
 from onnx.reference import ReferenceEvaluator
-from tflite_models import RELU, TANH, Subgraph, add_field, check, convert_bytes, packed, random_floats, table
+from tflite_models import (
+    NONE,
+    RELU,
+    RELU_N1_TO_1,
+    TANH,
+    Subgraph,
+    add_field,
+    check,
+    convert_bytes,
+    packed,
+    random_floats,
+    table,
+)
 
 BLOCK_SHAPE, QUANT_SPEC = 3, 5  # LiteRT's slots, which TensorFlow's schema lacks.
 
@@ -143,3 +155,24 @@ def test_a_block_of_zeros_stays_zero_in_float16(tmp_path):
     content = dense_with_spec(np.ones((2, 64)), [1, 1], spec="int2_fp32_int4_e8m0_drq", act_dilation=0)
     model, x = convert_bytes(tmp_path, content, "--fp16"), np.float32([[0] * 32 + [1] * 32])
     assert_same(ReferenceEvaluator(model.model).run(None, {model.inputs[0]: x}), [np.float32([[32, 32]])])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--opset", "11"], ["--opset", "28"], ["--target", "tvm"], ["--no-optimize"]], ids=str
+)
+@pytest.mark.parametrize("batch", [1, None])
+@pytest.mark.parametrize("activation", [NONE, RELU, RELU_N1_TO_1])
+def test_layers_behind_other_layers(tmp_path, floats, activation, batch, flags):
+    """Their rounding is spelt in fewer passes, which differ for one row and for numbers from 0 up."""
+    g, options = Subgraph(), {"strideH": 1, "strideW": 1, "fusedActivationFunction": activation}
+    x, hidden, flat = g.input([batch, 3, 3, 4]), g.tensor(), g.tensor()
+    g.op("CONV_2D", [x, floats(4, 1, 1, 4), floats(4)], [hidden], "Conv2D", **options)
+    for axis in (None, 0):
+        inputs = [hidden, weights_of(g, floats, 6, 3, 3, 4, axis=axis), floats(6)]
+        g.op("CONV_2D", inputs, [g.output()], "Conv2D", **options)
+    g.op("FULLY_CONNECTED", [x, floats(16, 36), None], [flat], "FullyConnected", fusedActivationFunction=activation)
+    for asymmetric in (False, True):
+        inputs = [flat, weights_of(g, floats, 6, 16, axis=0), floats(6)]
+        g.op("FULLY_CONNECTED", inputs, [g.output()], "FullyConnected", asymmetricQuantizeInputs=asymmetric)
+    x = rows(floats, 3, 3, 4)
+    check(tmp_path, g, [[x[:1]], [x[3:]]] if batch else [[x]], *flags, atol=1e-4)

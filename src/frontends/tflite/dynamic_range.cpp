@@ -2,9 +2,6 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
-
-#include "frontends/tensorflow/lowerings/operands.h"
 
 namespace tensorferry::tflite {
 namespace {
@@ -36,31 +33,6 @@ InputRounding convolution_rounding(const TensorInfo& data, const TensorInfo& wei
   return has_one_scale && !has_groups ? InputRounding::kSymmetric : InputRounding::kAsymmetric;
 }
 
-// real = (level - zero_point) * step, in floats. The levels may still lie beyond the range of int8.
-struct InputLevels {
-  Value levels, step;
-  /// Null for 0.
-  Value zero_point;
-};
-
-InputLevels input_levels(Builder& b, Value x, InputRounding rounding, int64_t axes) {
-  const auto extreme = [&](std::string_view reduction, Value of) {
-    return b.reduce(reduction, of, axis_range(-axes, 0), true);
-  };
-  if (rounding == InputRounding::kSymmetric) {
-    const Value range = b.max(extreme("ReduceMax", b.abs(x)), kLeastRange);
-    return {tf::round_half_away(b, b.mul(x, b.div(INT8_MAX, range))), b.div(range, INT8_MAX)};
-  }
-  const Value high = b.max(extreme("ReduceMax", x), kLeastRange);
-  const Value range = b.sub(high, b.min(extreme("ReduceMin", x), 0));
-  const Value step = b.div(range, UINT8_MAX);
-  const Value zero_point = tf::round_half_away(b, b.sub(INT8_MAX, b.mul(b.div(high, range), UINT8_MAX)));
-  const Value scaled = b.mul(x, b.div(1, step));
-  return {rounding == InputRounding::kAsymmetric ? b.add(tf::round_half_away(b, scaled), zero_point)
-                                                 : tf::round_half_away(b, b.add(scaled, zero_point)),
-          step, zero_point};
-}
-
 // A block's step is the first power of two at or above its largest magnitude / (7 + dilation).
 Value rounded_in_powers_of_two(Builder& b, Value x, double dilation) {
   constexpr int64_t kBlock = 32;
@@ -74,24 +46,14 @@ Value rounded_in_powers_of_two(Builder& b, Value x, double dilation) {
   return b.reshape_to(b.mul(levels, step), b.shape_of(x));
 }
 
-// Of int8, as float32.
-Tensor row_sums(const Tensor& matrix) {
-  const int64_t length = matrix.dims()[1];
-  const auto read = [=](int64_t first, int64_t count, char* out) {
-    std::vector<int8_t> row(length);
-    for (int64_t i = 0; i < count; ++i) {
-      matrix.read((first + i) * length, length, reinterpret_cast<char*>(row.data()));
-      const auto sum = static_cast<float>(std::accumulate(row.begin(), row.end(), int64_t{0}));
-      std::copy_n(reinterpret_cast<const char*>(&sum), sizeof(float), out + i * sizeof(float));
-    }
-    matrix.evict();
-  };
-  return Tensor::deferred(DType::kF32, {matrix.dims()[0]}, read, {matrix});
-}
-
 std::optional<InputRounding> rounding_attribute(const SourceOp& op) {
   if (!op.attrs.has("input_rounding")) return std::nullopt;
   return static_cast<InputRounding>(op.attrs.integer("input_rounding"));
+}
+
+Attributes composite_attributes(InputRounding rounding) {
+  return {{"symmetric", rounding == InputRounding::kSymmetric},
+          {"shifted", rounding == InputRounding::kAsymmetricShifted}};
 }
 
 }  // namespace
@@ -121,27 +83,13 @@ Value rounded_input(Builder& b, const SourceOp& op, Value x, int64_t axes) {
   const auto rounding = rounding_attribute(op);
   if (!rounding) return x;
   if (rounding == InputRounding::kPowersOfTwo) return rounded_in_powers_of_two(b, x, op.attrs.real("act_dilation"));
-  const auto [levels, step, zero_point] = input_levels(b, x, *rounding, axes);
-  return b.mul(zero_point ? b.sub(b.clip(levels, INT8_MIN, INT8_MAX), zero_point) : levels, step);
+  return b.op(Op::kCoreRoundedRows, {x}, composite_attributes(*rounding).with("axes", axes));
 }
 
-// Each row has a zero point of its own, which no integer kernel takes, so its share is subtracted afterwards.
-Value product_of_levels(Builder& b, const SourceOp& op, Value x, Value weights) {
+Value rounded_product(Builder& b, const SourceOp& op, Value x, Value weights) {
   const auto rounding = rounding_attribute(op);
-  const auto stored = quantized_source(weights);
-  if (!rounding || !stored || !stored->integers.constant() || stored->integers.dtype() != DType::kI8 ||
-      stored->quantization.block_size || stored->quantization.axis != 0 ||
-      stored->quantization.zero_point.uniform() != 0 || x.dtype() != DType::kF32) {
-    return {};
-  }
-  const auto [levels, step, zero_point] = input_levels(b, x, *rounding, 1);
-  const Quantization whole_numbers = Quantization::whole_numbers();
-  const Value sums = b.matmul(dequantize(b, quantize(b, levels, whole_numbers, DType::kI8), whole_numbers),
-                              transpose_weights(b, weights, {1, 0}));
-  if (!zero_point) return b.mul(sums, step);
-  const Value weight_sums =
-      b.mul(b.constant(row_sums(*stored->integers.constant())), b.constant(stored->quantization.scale));
-  return b.mul(b.sub(sums, b.mul(zero_point, weight_sums)), step);
+  if (!rounding || rounding == InputRounding::kPowersOfTwo) return b.matmul(rounded_input(b, op, x), weights);
+  return b.op(Op::kCoreRoundedMatMul, {x, weights}, composite_attributes(*rounding));
 }
 
 }  // namespace tensorferry::tflite

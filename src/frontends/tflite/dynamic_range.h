@@ -26,7 +26,7 @@ bool has_centred_weights(const Operator& op);
 
 /// `x` as the layer sees it. Its last `axes` axes share their steps.
 Value rounded_input(Builder& b, const SourceOp& op, Value x, int64_t axes = 1);
-/// The rounded `x` times the transposed weights, as a product of integers. Null if the operands do not allow that.
-Value product_of_levels(Builder& b, const SourceOp& op, Value x, Value weights);
+/// The rounded `x` times the weights.
+Value rounded_product(Builder& b, const SourceOp& op, Value x, Value weights);
 
 }  // namespace tensorferry::tflite

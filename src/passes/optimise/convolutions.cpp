@@ -3,6 +3,7 @@
 #include "ops/operators.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
+#include "recipes/quantization.h"
 
 namespace tensorferry {
 namespace {
@@ -32,9 +33,21 @@ bool pads_like_zeros(const Node& node, Value unpadded, const Ints& pads) {
   return node.outputs().size() == 1 && unpadded.produced_by(Op::kRelu);
 }
 
+// Padded levels that are quantized as they were before stay as they are, and so do the zeros.
+Value before_requantizing(Value x) {
+  const auto outer = quantized_source(x);
+  const Node* quantizer = outer ? outer->integers.produced_by(Op::kQuantizeLinear) : nullptr;
+  const Node* pad = quantizer ? quantizer->input(0).produced_by(Op::kPad) : nullptr;
+  const auto inner = pad ? quantized_source(pad->input(0)) : std::nullopt;
+  const bool is_same = inner && inner->quantization.is_per_tensor() && inner->quantization == outer->quantization &&
+                       inner->integers.dtype() == outer->integers.dtype() &&
+                       quantization_of(call_of(*quantizer)) == outer->quantization;
+  return is_same ? pad->output() : x;
+}
+
 Rewrite absorb_pad(Builder& b, const Node& node) {
   const Node* transpose = node.input(0).produced_by(Op::kTranspose);
-  const Node* pad = (transpose ? transpose->input(0) : node.input(0)).produced_by(Op::kPad);
+  const Node* pad = before_requantizing(transpose ? transpose->input(0) : node.input(0)).produced_by(Op::kPad);
   if (!pad || pad->attrs.text("mode", "constant") != "constant" || pad->optional_input(3)) return {};
   if (pad->optional_input(2) && pad->input(2).uniform() != 0.0) return decline("it pads with another value than 0");
   const auto given = pad->input(1).constant_ints();

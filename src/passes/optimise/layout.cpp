@@ -99,6 +99,13 @@ Sunk quantization(const Sinking& s) {
   return s.restored(s.with_source(s.call.attrs.with("axis", s.axis(s.call.attrs.integer("axis", 1)))));
 }
 
+// Its scale and zero point are those of the whole tensor.
+Sunk dynamic_quantization(const Sinking& s) {
+  Values results = s.with_source(s.call.attrs);
+  results[0] = s.b.transpose(results[0], s.perm);
+  return results;
+}
+
 Sunk slice(const Sinking& s) {
   const auto axes = sliced_axes(s.call);
   if (!axes) return std::nullopt;
@@ -214,6 +221,7 @@ Sunk reshaping(const Sinking& s) {
 using SinkRule = Sunk (*)(const Sinking&);
 
 SinkRule find_rule(Op op) {
+  if (op == Op::kDynamicQuantizeLinear) return dynamic_quantization;
   switch (operator_of(op).axes) {
     case Axes::kKept: return unary;
     case Axes::kBroadcast:

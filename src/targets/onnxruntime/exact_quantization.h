@@ -10,13 +10,16 @@ namespace tensorferry::onnxruntime {
 /// itself, from opset 21 on into an invalid graph. So int8 levels become uint8 ones, 128 higher, everywhere but at the
 /// model's ends.
 Model with_unsigned_levels(Model model);
+inline constexpr int kLevelShift = 128;
+/// int8 as uint8 that is kLevelShift higher, or the reverse. Many times faster than folding the sum.
+Tensor with_flipped_sign_bits(const Tensor& levels);
 
 /// Hides a DequantizeLinear from a user that would be fused with it into something that rounds anew.
 Model without_inexact_fusions(Model model);
 /// `x`, in a form in which ONNX Runtime sees no DequantizeLinear in front of it.
 Value with_hidden_quantization(Builder& b, Value x);
 
-/// Forms that it fuses into an integer kernel, in place of those that it would run on floats.
-RewriteRules integer_kernel_spellings();
+/// What quantizes the result of a node, perhaps after a bias and an activation, or null.
+const Node* quantizer_of(const Node& node);
 
 }  // namespace tensorferry::onnxruntime

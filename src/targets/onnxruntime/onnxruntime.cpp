@@ -1,6 +1,7 @@
 #include "targets/onnxruntime/onnxruntime.h"
 
 #include "targets/onnxruntime/exact_quantization.h"
+#include "targets/onnxruntime/fast_quantization.h"
 #include "targets/onnxruntime/faults.h"
 #include "targets/spellings.h"
 
@@ -29,8 +30,11 @@ Target target() {
     t.add_faults(family());
   }
   t.has_fused_attention = true;
-  t.spellings = joined({usual_spellings(), integer_kernel_spellings()});
+  t.composites = quantized_row_spellings();
+  t.spellings = joined(
+      {integer_product_spellings(), usual_spellings(), integer_kernel_spellings(), integer_convolution_spellings()});
   t.quantization = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
+  t.tune = choose_weights_by_processor;
   return t;
 }
 

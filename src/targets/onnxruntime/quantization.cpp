@@ -9,6 +9,7 @@ Legalised quantizer_without_kernel(Builder& b, const Call& call, const Type& res
   constexpr int kOpsetWithoutKernels = 28;
   if (goal.opset < kOpsetWithoutKernels) return std::nullopt;
   const auto quantizer = LinearQuantizer::of(call, result);
+  if (auto computed = quantizer ? std::nullopt : computed_quantizer_by_arithmetic(b, call, result)) return computed;
   if (!quantizer || quantizer->needs_narrow_type()) throw TooNew(call.op, kOpsetWithoutKernels);
   return Values{quantizer->by_arithmetic(b)};
 }

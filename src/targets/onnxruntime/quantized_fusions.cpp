@@ -1,7 +1,5 @@
 #include <cmath>
 
-#include "ops/exact.h"
-#include "ops/infer.h"
 #include "ops/operators.h"
 #include "ops/rebuild.h"
 #include "recipes/quantization.h"
@@ -52,17 +50,6 @@ std::optional<Dequantized> dequantized_origin(Value x) {
   return std::nullopt;
 }
 
-// What quantizes the result of a node, perhaps after a bias and an activation, or null.
-const Node* quantizer_of(const Node& node) {
-  const Node* user = node.output().sole_user();
-  for (int steps = 0; user && steps < kLongestDetour; ++steps, user = user->output().sole_user()) {
-    if (user->op == Op::kQuantizeLinear) return user;
-    const bool adds_bias = user->op == Op::kAdd && user->input(1).constant();
-    if (!adds_bias && user->op != Op::kRelu && user->op != Op::kClip && !is_seen_through(*user)) break;
-  }
-  return nullptr;
-}
-
 bool has_float_bias(const Node& product) {
   const Node* user = product.output().sole_user();
   const bool adds_bias = product.op == Op::kMatMul && user && user->op == Op::kAdd;
@@ -81,13 +68,16 @@ bool fits_integer_kernel(const Call& product, const Dequantized& weights) {
          (product.op != Op::kMatMul || stored->integers.rank() == 2);
 }
 
-// Arithmetic on constants is folded when the model is loaded, which a DequantizeLinear never is. But narrower weights
-// would take whole bytes in the file, and those that the builder folds at once would take four.
-Value folded_on_loading(Builder& b, const Dequantized& weights) {
+// Arithmetic on constants is folded when the model is loaded, which a DequantizeLinear never is, and only constant
+// weights are packed for the fast kernels. But narrower weights would take whole bytes in the file, and those that the
+// builder folds at once take four, which only pays in front of the slow kernel for groups.
+Value weights_for_floats(Builder& b, const Call& product, const Dequantized& weights) {
   const auto stored = quantized_source(weights.node->output());
-  if (!stored || !stored->integers.constant() || bit_width(stored->integers.dtype()) != 8) return weights.hidden(b);
-  const Value real = dequantize_by_arithmetic(b, stored->integers, stored->quantization);
-  return real.constant() ? weights.hidden(b) : weights.along_detour(b, real);
+  if (stored && stored->integers.constant() && bit_width(stored->integers.dtype()) == 8) {
+    const Value real = dequantize_by_arithmetic(b, stored->integers, stored->quantization);
+    if (!real.constant() || product.attrs.integer("group", 1) > 1) return weights.along_detour(b, real);
+  }
+  return product.op.is(Op::kMatMul, Op::kGemm) ? weights.hidden(b) : product.input(1);
 }
 
 // An integer kernel needs its DequantizeLinear right in front of it. Null if `x` cannot be the input of one.
@@ -106,6 +96,13 @@ Values exact_product(Builder& b, const Node& node, Call call) {
   const auto weights = dequantized_origin(call.input(1));
   const bool is_matrix_product = node.op == Op::kMatMul || node.op == Op::kGemm;
   const Node* quantizer = x ? quantizer_of(node) : nullptr;
+  const bool has_computed_steps = x && !x->node->input(1).constant();
+  const bool fits_no_kernel = has_computed_steps && !quantizer && (node.op != Op::kMatMul || !has_one_scale(*x->node));
+  if (weights && (!x || fits_no_kernel)) {
+    call.inputs[1] = weights_for_floats(b, call, *weights);
+    if (x && is_matrix_product) call.inputs[0] = x->hidden(b);
+    return b.emit(call);
+  }
   const bool would_round_floats = quantizer && (!weights || has_float_bias(node) || !has_one_scale(*quantizer));
   if (would_round_floats || (x && !has_one_scale(*x->node))) call.inputs[0] = x->hidden(b);
   const bool may_run_on_integers = x && !would_round_floats && x->levels().dtype() == DType::kU8;
@@ -114,12 +111,20 @@ Values exact_product(Builder& b, const Node& node, Call call) {
   if (direct && direct.graph() == call.input(1).graph()) {
     call.inputs[0] = direct;
   } else {
-    call.inputs[1] = x ? weights->hidden(b) : folded_on_loading(b, *weights);
+    call.inputs[1] = weights->hidden(b);
   }
   return b.emit(call);
 }
 
-// Whether ONNX Runtime's fusion of this operator with the DequantizeLinear of an operand would be wrong.
+// The integer Softmax takes four times as long for each element.
+bool is_faster_on_floats(Value softmax) {
+  constexpr int64_t kMostElements = 4096;
+  if (!softmax.has_rank()) return false;
+  const Dim count = product(sublist(softmax.shape(), 1));
+  return !count.is_static() || count.value() > kMostElements;
+}
+
+// Whether ONNX Runtime's fusion of this operator with the DequantizeLinear of an operand would be wrong, or slow.
 bool fuses_wrongly(const Node& node, const Values& inputs, const Dequantized& x) {
   // It merges two pairs in a row into one pair, with a scale that is neither's.
   if (node.op == Op::kQuantizeLinear) return sublist(x.node->inputs(), 1) != sublist(inputs, 1);
@@ -133,6 +138,7 @@ bool fuses_wrongly(const Node& node, const Values& inputs, const Dequantized& x)
     return node.attrs.has("dilations") || (node.attrs.flag("ceil_mode") && node.attrs.flag("count_include_pad"));
   }
   if (node.op != Op::kSoftmax) return false;
+  if (is_faster_on_floats(node.output())) return true;
   // Its kernel drops the fraction of the number of steps in 1.
   const float steps = 1 / static_cast<float>(quantizer->input(1).uniform().value_or(NAN));
   return steps != std::floor(steps);
@@ -150,23 +156,17 @@ std::optional<Values> with_exact_fusions(Rebuilder& rebuilder, const Node& node,
   return call.inputs == inputs ? std::nullopt : std::optional(b.emit(call));
 }
 
-// It has an integer kernel for GlobalAveragePool, and none for ReduceMean. A mean that is left open is an ONNX
-// source's, which keeps its spelling, as the kernel may round ties otherwise.
-Rewrite pool_of_levels(Builder& b, const Node& mean) {
-  const Value x = mean.input(0);
-  if (mean.attrs.has(kLeftOpen) || !quantized_source(x) || !x.has_rank() || x.rank() != 4 || !quantizer_of(mean))
-    return {};
-  const auto axes = reduced_axes(call_of(mean));
-  if (axes != Ints{1, 2} && axes != Ints{2, 3}) return {};
-  const Ints order = concatenated(other_axes(*axes, 4), *axes);
-  const Value pooled = b.op(Op::kGlobalAveragePool, {b.transpose(x, order)});
-  return mean.attrs.flag("keepdims", true) ? b.transpose(pooled, inverse_permutation(order))
-                                           : b.squeeze(pooled, {2, 3});
-}
-
 }  // namespace
 
-RewriteRules integer_kernel_spellings() { return {{Op::kReduceMean, "pooling integers", pool_of_levels}}; }
+const Node* quantizer_of(const Node& node) {
+  const Node* user = node.output().sole_user();
+  for (int steps = 0; user && steps < kLongestDetour; ++steps, user = user->output().sole_user()) {
+    if (user->op == Op::kQuantizeLinear) return user;
+    const bool adds_bias = user->op == Op::kAdd && user->input(1).constant();
+    if (!adds_bias && user->op != Op::kRelu && user->op != Op::kClip && !is_seen_through(*user)) break;
+  }
+  return nullptr;
+}
 
 Value with_hidden_quantization(Builder& b, Value x) {
   const auto origin = dequantized_origin(x);

@@ -7,7 +7,6 @@
 namespace tensorferry::onnxruntime {
 namespace {
 
-constexpr int kLevelShift = 128;
 constexpr int kOutputLevels = -1;
 constexpr int kNoScale = -1;
 
@@ -40,16 +39,6 @@ Value unsigned_origin(Value x) {
   return sum && sum->input(1).uniform() == kLevelShift && sum->input(1).rank() == 0 ? sum->input(0) : Value();
 }
 
-// The same as the sum, and many times faster than folding it.
-Tensor with_flipped_sign_bits(const Tensor& levels) {
-  const auto read = [levels](int64_t first, int64_t count, char* out) {
-    levels.read(first, count, out);
-    std::transform(out, out + count, out, [](char level) { return static_cast<char>(level ^ kLevelShift); });
-  };
-  const Tensor flipped = Tensor::deferred(DType::kU8, levels.dims(), read, {levels});
-  return levels.count() <= kSmallTensor ? flipped.loaded() : flipped;
-}
-
 Value unsigned_levels(Builder& b, Value x) {
   if (const Value origin = unsigned_origin(x)) return origin;
   if (!x.constant() || x.constant()->is_splat()) return b.add(b.cast(x, DType::kU8), kLevelShift);
@@ -63,7 +52,7 @@ bool commutes_with_shift(const Node& node) {
   constexpr Op::Id kOps[] = {Op::kClip,         Op::kConcat, Op::kDepthToSpace, Op::kExpand,   Op::kGather,
                              Op::kGatherND,     Op::kMax,    Op::kMaxPool,      Op::kMin,      Op::kSlice,
                              Op::kSpaceToDepth, Op::kSplit,  Op::kTile,         Op::kTranspose};
-  return is_reshaping(node.op) || contains(kOps, node.op);
+  return is_reshaping(node.op) || contains(kOps, node.op) || (node.op == Op::kPad && node.optional_input(2));
 }
 
 Values emit_with_signed_results(Builder& b, const Node& node, Call call) {
@@ -98,6 +87,16 @@ std::optional<Values> on_unsigned_levels(Rebuilder& rebuilder, const Node& node,
 }
 
 }  // namespace
+
+Tensor with_flipped_sign_bits(const Tensor& levels) {
+  const auto read = [levels](int64_t first, int64_t count, char* out) {
+    levels.read(first, count, out);
+    std::transform(out, out + count, out, [](char level) { return static_cast<char>(level ^ kLevelShift); });
+  };
+  const DType dtype = levels.dtype() == DType::kI8 ? DType::kU8 : DType::kI8;
+  const Tensor flipped = Tensor::deferred(dtype, levels.dims(), read, {levels});
+  return levels.count() <= kSmallTensor ? flipped.loaded() : flipped;
+}
 
 Model with_unsigned_levels(Model model) {
   bool has_levels = false;

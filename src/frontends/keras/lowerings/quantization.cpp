@@ -113,7 +113,8 @@ std::optional<Rounding> activation_rounding(const LayerCall& call) {
 std::pair<Value, Value> rounded(Builder& b, Value x, const Ints& axes, const Rounding& rounding) {
   const Value largest = b.reduce(Op::kReduceMax, b.abs(x), normalize_axes(axes, x.rank()), true);
   const Value scale = b.div(rounding.highest, b.add(largest, rounding.epsilon));
-  return {b.clip(b.op(Op::kRound, {b.mul(x, scale)}), rounding.lowest, rounding.highest), scale};
+  const Value levels = b.clip(b.op(Op::kRound, {b.mul(x, scale)}), rounding.lowest, rounding.highest);
+  return {b.cast(b.cast(levels, DType::kI8), x.dtype()), scale};
 }
 
 }  // namespace tensorferry::keras

@@ -107,10 +107,7 @@ Values fully_connected(Builder& b, const SourceOp& op) {
     const Value y = b.op(Op::kGemm, {rounded_input(b, op, rows()), weights, bias}, {{"transB", 1}});
     return {keep_dims ? b.reshape(y, concatenated(sublist(x.shape(), 0, -1), {weights.dim(0)})) : y};
   }
-  const Value left = keep_dims ? x : rows();
-  Value y = product_of_levels(b, op, left, weights);
-  if (!y) y = b.matmul(rounded_input(b, op, left), transpose_weights(b, weights, {1, 0}));
-  return {add_bias(b, y, bias)};
+  return {add_bias(b, rounded_product(b, op, keep_dims ? x : rows(), transpose_weights(b, weights, {1, 0})), bias)};
 }
 
 // Integers without a scale are multiplied in the wider type of the result.
@@ -122,6 +119,8 @@ Values batch_matmul(Builder& b, const SourceOp& op) {
     x = b.transpose(x, concatenated(axis_range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2}));
     attrs.set("adj_x", false);
   }
+  if (op.attrs.has("input_rounding") && x.rank() >= 2 && y.rank() == 2)
+    return {rounded_product(b, op, x, op.attrs.flag("adj_y") ? transpose_weights(b, y, {1, 0}) : y)};
   return {tf::emit(b, "BatchMatMulV3", {rounded_input(b, op, x), y}, attrs)};
 }
 

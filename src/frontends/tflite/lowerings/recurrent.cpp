@@ -45,6 +45,9 @@ Value present(const SourceOp& op, size_t index) {
 Value times_transposed(Builder& b, Value x, Value weights) {
   return b.matmul(x, transpose_weights(b, weights, {1, 0}));
 }
+Value rounded_times_transposed(Builder& b, const SourceOp& op, Value x, Value weights) {
+  return rounded_product(b, op, x, transpose_weights(b, weights, {1, 0}));
+}
 Value plus(Builder& b, Value x, Value optional) { return optional ? b.add(x, optional) : x; }
 Value clipped(Builder& b, Value x, double limit) { return limit > 0 ? b.clip(x, -limit, limit) : x; }
 
@@ -88,7 +91,7 @@ Values step(Builder& b, const SourceOp& op, const Layer& layer, const Values& in
     const StoredGate& g = layer.gates[index];
     const bool is_diagonal = g.recurrent.rank() == 1;
     Value sum = b.add(inputs[index], is_diagonal ? b.mul(states[0], g.recurrent)
-                                                 : times_transposed(b, rounded_input(b, op, states[0]), g.recurrent));
+                                                 : rounded_times_transposed(b, op, states[0], g.recurrent));
     if (g.peephole) sum = b.add(sum, b.mul(cell, g.peephole));
     return plus(b, g.norm ? b.mul(normalized(b, sum), g.norm) : sum, g.bias);
   };
@@ -100,9 +103,8 @@ Values step(Builder& b, const SourceOp& op, const Layer& layer, const Values& in
   const Value cell = clipped(b, b.add(b.mul(forget, states[1]), update), cell_limit(op, layer));
   Value hidden = b.mul(opening(kOutput, cell), activate(b, cell, activation));
   if (layer.projection) {
-    hidden =
-        clipped(b, plus(b, times_transposed(b, rounded_input(b, op, hidden), layer.projection), layer.projection_bias),
-                op.attrs.real("proj_clip"));
+    hidden = clipped(b, plus(b, rounded_times_transposed(b, op, hidden, layer.projection), layer.projection_bias),
+                     op.attrs.real("proj_clip"));
   }
   return {stored_like(b, hidden, op.input(layer.state_inputs[0])), cell};
 }
@@ -284,7 +286,7 @@ Values svdf(Builder& b, const SourceOp& op) {
   const int64_t rank = op.attrs.integer("rank");
   if (rank < 1) refuse("its rank is {}", rank);
   const Value past = b.reshape(op.input(4), {x.dim(0), filters, time_weights.dim(1)});
-  const Value response = stored_like(b, times_transposed(b, rounded_input(b, op, x), feature_weights), op.input(4));
+  const Value response = stored_like(b, rounded_times_transposed(b, op, x, feature_weights), op.input(4));
   const Value memory = b.concat({b.slice_axis(past, 2, 1, INT64_MAX), b.unsqueeze(response, {2})}, 2);
   const Value weighted =
       b.reshape(b.mul(memory, time_weights), {x.dim(0), floor_div(filters, rank), time_weights.dim(1) * rank});
