@@ -120,6 +120,16 @@ std::optional<QuantizedValue> dequantized_bytes(Value x) {
   return fits ? source : std::nullopt;
 }
 
+Value levels_kept_by(const Node& quantizer, Value real) {
+  constexpr double kExtremeScale = 1e30;
+  const auto source = dequantized_bytes(real);
+  if (!source || source->integers.dtype() != quantizer.output().dtype() ||
+      quantization_of(call_of(quantizer)) != source->quantization)
+    return {};
+  const double scale = source->quantization.scale.floats()[0];
+  return scale > 1 / kExtremeScale && scale < kExtremeScale ? source->integers : Value();
+}
+
 Value quantize(Builder& b, Value x, const Quantization& quantization, DType dtype) {
   if (!is_float(x.dtype())) refuse("its result is quantized, and its operands are not");
   for (const double scale : quantization.scale.floats()) {

@@ -52,6 +52,8 @@ struct QuantizedValue {
 std::optional<QuantizedValue> quantized_source(Value x);
 /// The same, if that has 8 bits and one scale.
 std::optional<QuantizedValue> dequantized_bytes(Value x);
+/// The bytes that `real` was dequantized from, if this QuantizeLinear would give them back. Null otherwise.
+Value levels_kept_by(const Node& quantizer, Value real);
 
 /// A dequantized constant as a plain one, for operands too small to be worth a node. Any other value is returned.
 Value folded(Builder& b, Value x);

@@ -87,8 +87,8 @@ Value gelu(Builder& b, const Call& call, const Type&) {
   } else {
     odd = b.op(Op::kErf, {b.div(x, std::numbers::sqrt2)});
   }
-  // The order in which exporters write it, and so the one that engines recognise.
-  return b.mul(b.mul(x, b.add(odd, 1)), 0.5);
+  // Exporters write the half first or last. ONNX Runtime does not recognise the latter behind a Mul.
+  return b.mul(b.mul(x, 0.5), b.add(odd, 1));
 }
 
 Value in_32_bits_or_more(Builder& b, Value x) { return bit_width(x.dtype()) < 32 ? b.cast(x, DType::kF32) : x; }

@@ -4,6 +4,7 @@
 #include "ops/operators.h"
 #include "passes/matching.h"
 #include "passes/optimise/layout.h"
+#include "recipes/quantization.h"
 
 namespace tensorferry {
 namespace {
@@ -102,15 +103,8 @@ Rewrite slice_by_int32(Builder& b, const Node& slice) {
 // Q(move(DQ(x))), with one scale and zero point, only moves the integers.
 Rewrite move_without_dequantizing(Builder& b, const Node& quantize) {
   const Node* move = quantize.input(0).producer();
-  const Node* dequantize = move && is_reshaping(move->op) ? move->input(0).produced_by(Op::kDequantizeLinear) : nullptr;
-  if (!dequantize || sublist(dequantize->inputs(), 1) != sublist(quantize.inputs(), 1)) return {};
-  const Value x = dequantize->input(0);
-  constexpr double kExtremeScale = 1e30;
-  const auto scale = scalar_of(quantize.input(1));
-  if (x.dtype() != quantize.output().dtype() || bit_width(x.dtype()) != 8 || quantize.input(0).dtype() != DType::kF32 ||
-      !(scale > 1 / kExtremeScale && scale < kExtremeScale))
-    return {};
-  return b.op(move->op, concatenated({x}, sublist(move->inputs(), 1)), move->attrs);
+  const Value x = move && is_reshaping(move->op) ? levels_kept_by(quantize, move->input(0)) : Value();
+  return x ? b.op(move->op, concatenated({x}, sublist(move->inputs(), 1)), move->attrs) : Rewrite();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """Quantized layers reach ONNX Runtime's fast integer kernels, and give their source's results on any processor."""
 
 import collections
+import itertools
 import platform
 import subprocess
 import sys
@@ -98,6 +99,16 @@ def test_a_residual_block_stays_on_integers(tmp_path):
     assert not kernels.keys() & {"DequantizeLinear", "QuantizeLinear", "Transpose", "If"}
 
 
+def test_upsampling_copies_whole_pixels(tmp_path):
+    g = Subgraph()
+    small = convolve(g, g.input([None, 4, 5, 16], **STEP), g.tensor(**STEP), 16, 1, 1, 16)
+    large = g.tensor(**STEP)
+    g.op("RESIZE_NEAREST_NEIGHBOR", [small, np.int32([8, 15])], [large], "ResizeNearestNeighbor", halfPixelCenters=True)
+    convolve(g, large, g.output(**STEP), 16, 3, 3, 16)
+    kernels = kernels_of(check(tmp_path, g, [[levels(2, 4, 5, 16)]], steps=2))
+    assert not kernels.keys() & {"DequantizeLinear", "QuantizeLinear", "Transpose", "Resize"}
+
+
 # Large enough for the choice of weights, and with pairs of products that overflow 16 bits.
 WEIGHTS = levels(64, 64, low=100) * np.int8([1, -1] * 32)
 CONSTANTS = {
@@ -120,6 +131,7 @@ LAYERS = {
     "QGemm": f"{DEQUANTIZED}  w = DequantizeLinear(matrix, fine, zero)  p = Gemm<transB=1>(d, w)  {ROUNDED}",
     "MatMulInteger": "a = Cast<to=6>(x)  w = Cast<to=6>(matrix)  y = MatMul(a, w)",
 }
+OPSETS = ["13", "18", "21"]
 X = levels(1024, 64, low=60)
 
 
@@ -130,18 +142,18 @@ def converted_layer(folder, kernel, *flags):
     return convert(save(model, folder), *flags), ReferenceEvaluator(model).run(None, {"x": X})[0]
 
 
+@pytest.mark.parametrize("opset", OPSETS)
 @pytest.mark.parametrize("kernel", LAYERS)
-def test_the_choice_of_weights_is_made_on_loading(tmp_path, kernel):
-    model, wanted = converted_layer(tmp_path, kernel)
+def test_the_choice_of_weights_is_made_on_loading(tmp_path, kernel, opset):
+    model, wanted = converted_layer(tmp_path, kernel, "--opset", opset)
     assert_same(model.run(X)[0], wanted)
     kernels = kernels_of(model)
     assert (model.ops["If"], kernels["If"], kernels[kernel], kernels["DequantizeLinear"]) == (1, 0, 1, 0)
     assert model.path.stat().st_size < 2 * WEIGHTS.nbytes
 
 
-@pytest.mark.parametrize("flags", [["--opset", "13"], ["--no-optimize"]], ids=str)
-def test_a_model_without_the_choice(tmp_path, flags):
-    model, wanted = converted_layer(tmp_path, "QLinearConv", *flags)
+def test_no_optimize_leaves_out_the_choice(tmp_path):
+    model, wanted = converted_layer(tmp_path, "QLinearConv", "--no-optimize")
     assert_same(model.run(X)[0], wanted)
     assert model.ops["If"] == 0
 
@@ -150,9 +162,9 @@ def test_a_model_without_the_choice(tmp_path, flags):
 def test_the_choice_avoids_saturating_without_vnni(tmp_path):
     """Under valgrind, ONNX Runtime finds AVX2 and no VNNI, whatever the processor."""
     wanted = {}
-    for kernel in LAYERS:
-        (tmp_path / kernel).mkdir()
-        model, wanted[model.path] = converted_layer(tmp_path / kernel, kernel)
+    for kernel, opset in itertools.product(LAYERS, OPSETS):
+        (folder := tmp_path / f"{kernel}{opset}").mkdir()
+        model, wanted[model.path] = converted_layer(folder, kernel, "--opset", opset)
     np.save(tmp_path / "x.npy", X)
     program = (
         "import sys, numpy, onnxruntime\n"

@@ -38,10 +38,8 @@ Value before_requantizing(Value x) {
   const auto outer = quantized_source(x);
   const Node* quantizer = outer ? outer->integers.produced_by(Op::kQuantizeLinear) : nullptr;
   const Node* pad = quantizer ? quantizer->input(0).produced_by(Op::kPad) : nullptr;
-  const auto inner = pad ? quantized_source(pad->input(0)) : std::nullopt;
-  const bool is_same = inner && inner->quantization.is_per_tensor() && inner->quantization == outer->quantization &&
-                       inner->integers.dtype() == outer->integers.dtype() &&
-                       quantization_of(call_of(*quantizer)) == outer->quantization;
+  const bool is_same =
+      pad && levels_kept_by(*quantizer, pad->input(0)) && quantization_of(call_of(*quantizer)) == outer->quantization;
   return is_same ? pad->output() : x;
 }
 

@@ -5,6 +5,7 @@
 #include "passes/matching.h"
 #include "passes/rules.h"
 #include "recipes/indices.h"
+#include "recipes/quantization.h"
 
 namespace tensorferry {
 namespace {
@@ -213,6 +214,22 @@ Rewrite move_into_quantized_weights(Builder& b, const Node& root) {
   return b.op(Op::kDequantizeLinear, concatenated({moved}, sublist(dequantize->inputs(), 1)), attrs);
 }
 
+// Between the steps that repeat quantized elements, rounding changes nothing and hides what the steps do together.
+Rewrite skip_rounding_of_copies(Builder&, const Node& dequantize) {
+  constexpr int kMostMoves = 8;
+  const auto repeats = [](const Node& node) { return node.op.is(Op::kTile, Op::kExpand); };
+  const auto moves = [&](const Node* node) { return node && (repeats(*node) || is_reshaping(node->op)); };
+  const Node* quantize = inner_node(dequantize.input(0), Op::kQuantizeLinear);
+  const Node* user = dequantize.output().sole_user();
+  if (!quantize || !moves(user) || sublist(quantize->inputs(), 1) != sublist(dequantize.inputs(), 1)) return {};
+  bool is_repeated = repeats(*user);
+  Value x = quantize->input(0);
+  for (int i = 0; i < kMostMoves && moves(x.producer()); ++i, x = x.producer()->input(0))
+    is_repeated |= repeats(*x.producer());
+  const bool is_needless = is_repeated && dequantize.output().dtype() == x.dtype() && levels_kept_by(*quantize, x);
+  return is_needless ? quantize->input(0) : Rewrite();
+}
+
 // Weights that are stored in 16 bits stay so.
 Rewrite move_into_narrow_weights(Builder& b, const Node& root) {
   const Node* cast = inner_node(root.input(0), Op::kCast);
@@ -229,6 +246,7 @@ RewriteRules movement_rules() {
       {Op::kConcat, "undoing a split", concat_of_split},
       {Op::kConcat, "repeating", concat_of_copies},
       {Op::kConcat, "merging concats", flatten_concats},
+      {Op::kDequantizeLinear, "rounding copies", skip_rounding_of_copies},
       {Op::kGather, "simpler indices", simplify_gather},
       {Op::kSlice, "merging slices", merge_slices},
       {Op::kSqueeze, "indexing", index_by_gather},

@@ -50,7 +50,7 @@ double fused_work(const Node& weights) {
 // Adds nodes as they are, since a Builder would fold the conversions and so store the weights twice.
 class WeightChooser {
  public:
-  explicit WeightChooser(Model& model) : model_(model), first_(model.main().nodes().front()) {}
+  WeightChooser(Model& model, int opset) : model_(model), opset_(opset), first_(model.main().nodes().front()) {}
 
   // Puts an If in front of `before`, which gives the results of all the readers.
   void choose(const std::vector<WeightReader>& readers, Node* before) {
@@ -92,9 +92,14 @@ class WeightChooser {
   }
 
   Value unsigned_again(Graph& graph, Value levels) {
-    const Type type = levels.type().with_dtype(DType::kU8);
-    const Value wrapped = add(graph, Op::kCast, {levels}, type, {{"to", DType::kU8}});
-    return add(graph, Op::kAdd, {wrapped, constant(DType::kU8, {}, {kLevelShift})}, type);
+    constexpr int kFirstOpsetAddingBytes = 14;
+    const auto cast = [&](Value x, DType to) {
+      return add(graph, Op::kCast, {x}, x.type().with_dtype(to), {{"to", to}});
+    };
+    const DType dtype = opset_ >= kFirstOpsetAddingBytes ? DType::kU8 : DType::kI32;
+    const Value addend = cast(levels, dtype);
+    const Value sum = add(graph, Op::kAdd, {addend, constant(dtype, {}, {kLevelShift})}, addend.type());
+    return dtype == DType::kU8 ? sum : cast(sum, DType::kU8);
   }
 
   // The two rows have the pairs that overflow 16 bits where the activations are taken as uint8, and as int8.
@@ -110,6 +115,7 @@ class WeightChooser {
   }
 
   Model& model_;
+  int opset_;
   Node* first_;
   OriginPtr origin_;
   Value sums_are_exact_;
@@ -126,8 +132,6 @@ std::optional<WeightReader> as_weight_reader(Node& node) {
 
 // All dequantized weights share one If. An integer operator takes its weights' type, so each needs an If of its own.
 void choose_weights_by_processor(Model& legal, int opset) {
-  constexpr int kFirstOpsetAddingBytes = 14;
-  if (opset < kFirstOpsetAddingBytes) return;
   std::vector<WeightReader> dequantizers;
   std::vector<WeightReader> operators;
   double shared_work = 0;
@@ -143,7 +147,7 @@ void choose_weights_by_processor(Model& legal, int opset) {
   }
   if (shared_work < kLeastWork) dequantizers.clear();
   if (dequantizers.empty() && operators.empty()) return;
-  WeightChooser chooser(legal);
+  WeightChooser chooser(legal, opset);
   if (!dequantizers.empty()) chooser.choose(dequantizers, dequantizers.front().node);
   for (const WeightReader& reader : operators) chooser.choose({reader}, reader.node);
   for (const WeightReader& reader : concatenated(dequantizers, operators)) legal.main().erase(*reader.node);
