@@ -11,6 +11,7 @@
 #include "passes/control_flow/loops.h"
 #include "passes/optimise/equal_weights.h"
 #include "passes/optimise/optimise.h"
+#include "passes/optimise/shared_tables.h"
 #include "passes/optimise/zero_sums.h"
 #include "passes/rules.h"
 #include "passes/structure/custom_ops.h"
@@ -18,6 +19,7 @@
 #include "passes/structure/ends.h"
 #include "passes/structure/variables.h"
 #include "targets/composites.h"
+#include "targets/derived_weights.h"
 #include "targets/half_precision.h"
 #include "targets/legalise.h"
 #include "targets/plain_tensors.h"
@@ -136,6 +138,7 @@ constexpr Pass kPasses[] = {
     {"attention", Form::kLowered, if_optimising, [](Model& m, Conversion&) { apply_rewrites(m, attention_rules()); }},
     {"expand-late", Form::kLowered, always, [](Model& m, Conversion& c) { expand_composites(m, c.target, c.opset); }},
     {"share-weights", Form::kLowered, if_optimising, [](Model& m, Conversion&) { share_equal_weights(m); }},
+    {"share-tables", Form::kLowered, if_optimising, [](Model& m, Conversion&) { merge_lookups(m); }},
     {"half-precision", Form::kLowered, [](const Conversion& c) { return !c.has_obstacles && c.options.fp16; },
      [](Model& m, Conversion&) { m = to_half_precision(m); }},
 
@@ -144,6 +147,8 @@ constexpr Pass kPasses[] = {
     {"legalise", Form::kSpeltForOpset, always, legalise_at_some_opset},
     {"tune", Form::kSpeltForOpset, [](const Conversion& c) { return c.options.optimize && c.target.tune; },
      [](Model& m, Conversion& c) { c.target.tune(m, c.opset); }},
+    {"derive-weights", Form::kSpeltForOpset, if_optimising,
+     [](Model& m, Conversion& c) { derive_related_weights(m, c.target); }},
 };
 // clang-format on
 

@@ -197,7 +197,10 @@ std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) 
     Tensor& tensor = *inputs.back();
     // Any other view than a transpose reads its source in order, but loads one that is deferred.
     const bool needs_it_whole = call.op == Op::kTranspose ? !tensor.is_splat() : tensor.depth() > 0 && !is_elementwise;
-    const bool too_large = needs_it_whole && tensor.size_in_bytes() > limits::kTransposedBytes;
+    // A narrow expression, such as a weight in float16, may have float32 behind it.
+    const int64_t width = std::max(byte_size(tensor.dtype()), tensor.depth() > 0 && is_float(tensor.dtype()) ? 4 : 1);
+    const bool too_large =
+        needs_it_whole && tensor.dtype() != DType::kString && tensor.count() > limits::kTransposedBytes / width;
     if ((too_large || is_slow_to_read(tensor)) && !is_reshaping(call.op)) {
       if (tensor.count() > kMostEager) return std::nullopt;
       tensor = tensor.loaded();

@@ -76,6 +76,7 @@ Target compiler_target(std::string_view name, std::string_view title, Evidence e
       {{Op::kMaxPool}, [](const Node& n) { return n.outputs().size() > 1; }, "the indices of a pool"},
   };
   t.spellings = usual_spellings();
+  t.wants_stored_weights = {Op::kConv, Op::kConvTranspose, Op::kGRU, Op::kLSTM, Op::kRNN};
   return t;
 }
 

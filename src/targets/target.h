@@ -114,6 +114,8 @@ struct Target {
   bool has_fused_attention = false;
   /// The forms that it runs fastest. They come last in optimising, as they would hide patterns from other rules.
   RewriteRules spellings = {};
+  /// Operators whose weights should be initializers, and not computed from others on loading.
+  Ops wants_stored_weights = {};
   /// Run in this order, right before legalising.
   std::vector<TargetPass> quantization = {};
   /// Respells a legalised model in ways that a Builder would undo, with operators that the opset has.

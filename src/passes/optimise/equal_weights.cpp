@@ -2,21 +2,10 @@
 
 #include <unordered_set>
 
+#include "passes/optimise/weight_relations.h"
+
 namespace tensorferry {
 namespace {
-
-bool have_equal_contents(const Tensor& a, const Tensor& b) {
-  constexpr int64_t kBlock = 1 << 18;
-  bool equal = true;
-  for (int64_t first = 0; equal && first < a.count(); first += kBlock) {
-    const int64_t count = std::min(kBlock, a.count() - first);
-    a.with_block(first, count,
-                 [&](std::string_view x) { b.with_block(first, count, [&](std::string_view y) { equal = x == y; }); });
-    a.evict();
-    b.evict();
-  }
-  return equal;
-}
 
 // Weights that differ nearly always do so in a few elements already, and then are not read any further.
 std::string fingerprint(const Tensor& tensor) {
@@ -47,7 +36,7 @@ void share_equal_weights(Model& model) {
     std::map<std::string, Value> kept;
     for (const Value weight : weights) {
       const auto [first, added] = kept.try_emplace(fingerprint(*weight.constant()), weight);
-      if (!added && have_equal_contents(*first->second.constant(), *weight.constant()))
+      if (!added && RelationFinder(*weight.constant()).equals(*first->second.constant()))
         weight.replace_all_uses_with(first->second);
     }
   }
