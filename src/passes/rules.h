@@ -9,6 +9,7 @@ RewriteRules activation_rules();
 RewriteRules arithmetic_rules();
 RewriteRules attention_rules();
 RewriteRules convolution_rules();
+RewriteRules dense_layer_rules();
 RewriteRules dilation_rules();
 RewriteRules einsum_rules();
 RewriteRules movement_rules();

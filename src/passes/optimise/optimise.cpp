@@ -19,8 +19,8 @@ RewriteRules recognition_rules() {
 }  // namespace
 
 RewriteRules shared_rules() {
-  return joined({recognition_rules(), convolution_rules(), weight_folding_rules(), recurrent_loop_rules(),
-                 recurrent_direction_rules()});
+  return joined({recognition_rules(), convolution_rules(), weight_folding_rules(), dense_layer_rules(),
+                 recurrent_loop_rules(), recurrent_direction_rules()});
 }
 
 void rewrite_until_settled(Model& model, const RewriteRules& rules) {
