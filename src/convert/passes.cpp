@@ -9,15 +9,17 @@
 #include "passes/control_flow/constant_loops.h"
 #include "passes/control_flow/lists.h"
 #include "passes/control_flow/loops.h"
+#include "passes/control_flow/stacked_state.h"
+#include "passes/control_flow/unrolling.h"
 #include "passes/optimise/equal_weights.h"
 #include "passes/optimise/optimise.h"
 #include "passes/optimise/shared_tables.h"
 #include "passes/optimise/zero_sums.h"
-#include "passes/rules.h"
 #include "passes/structure/custom_ops.h"
 #include "passes/structure/dequantize.h"
 #include "passes/structure/ends.h"
 #include "passes/structure/variables.h"
+#include "targets/bfloat16.h"
 #include "targets/composites.h"
 #include "targets/derived_weights.h"
 #include "targets/half_precision.h"
@@ -82,6 +84,10 @@ void cure_early(Model& model, Conversion& c) {
   c.has_obstacles = is_obstructed(model);
 }
 
+bool if_target_lacks_bfloat16(const Conversion& c) {
+  return if_optimising(c) && !has_kernel(Op::kMatMul, DType::kBF16, {c.target, c.opset});
+}
+
 void keep_quantization_exact(Model& model, Conversion& c) {
   for (const TargetPass& pass : c.target.quantization) model = pass.run(std::move(model));
 }
@@ -127,15 +133,18 @@ constexpr Pass kPasses[] = {
     // What the target needs done early enough for the optimiser to see.
     {"standard-bodies", Form::kLowered, if_whole, inline_standard_bodies},
     {"early-cures", Form::kLowered, if_whole, cure_early},
+    {"unrolling", Form::kLowered, if_optimising, [](Model& m, Conversion&) { unroll_costly_loops(m); }},
+    {"unstacking", Form::kLowered, if_optimising, [](Model& m, Conversion&) { unstack_carried_values(m); }},
+    {"bfloat16", Form::kLowered, if_target_lacks_bfloat16, [](Model& m, Conversion&) { compute_bfloat16_in_float32(m); }},
 
-    // Simplifying, recognising and spelling. Attention is looked for last, once its scales have gone into weights.
+    // Simplifying, recognising and spelling.
     {"zero-sums", Form::kLowered, if_whole, [](Model& m, Conversion&) { drop_unobserved_zero_sums(m); }},
     {"recognise", Form::kLowered, if_optimising, [](Model& m, Conversion&) { recognise(m); }},
+    {"attention", Form::kLowered, if_optimising, [](Model& m, Conversion&) { recognise_attention(m); }},
     {"expand", Form::kLowered, always, [](Model& m, Conversion& c) { expand_composites(m, c.target, c.opset); }},
     {"optimise", Form::kLowered, if_optimising,
      [](Model& m, Conversion& c) { optimise(m, composite_spellings(c.target, c.opset)); }},
     {"spell", Form::kLowered, if_optimising, [](Model& m, Conversion& c) { rewrite_until_settled(m, c.target.spellings); }},
-    {"attention", Form::kLowered, if_optimising, [](Model& m, Conversion&) { apply_rewrites(m, attention_rules()); }},
     {"expand-late", Form::kLowered, always, [](Model& m, Conversion& c) { expand_composites(m, c.target, c.opset); }},
     {"share-weights", Form::kLowered, if_optimising, [](Model& m, Conversion&) { share_equal_weights(m); }},
     {"share-tables", Form::kLowered, if_optimising, [](Model& m, Conversion&) { merge_lookups(m); }},

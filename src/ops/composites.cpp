@@ -1,14 +1,17 @@
 #include "ops/composites.h"
 
+#include "ops/value_facts.h"
+
 namespace tensorferry {
 namespace {
 
-Value attention_by_products(Builder& b, const Call& call) {
-  const Value queries = b.mul(call.input(0), call.attrs.real("scale"));
-  Value scores = b.matmul(queries, b.transpose(call.input(1), {0, 1, 3, 2}));
-  if (call.optional_input(3)) scores = b.add(scores, call.input(3));
-  return b.matmul(b.op(Op::kSoftmax, {scores}, {{"axis", -1}}), call.input(2));
+bool is_at_most(Value x, double bound) {
+  if (const auto number = x.uniform()) return *number <= bound;
+  const Facts facts = ValueFacts().of(x);
+  return !facts.nan && !facts.plus_infinity && facts.high <= bound;
 }
+
+}  // namespace
 
 // Floats of 16 bits are normalized in float32.
 Value normalization_by_means(Builder& b, const Call& call) {
@@ -20,12 +23,8 @@ Value normalization_by_means(Builder& b, const Call& call) {
   return b.cast(b.div(x, b.sqrt(b.add(variance, call.attrs.real("epsilon")))), dtype);
 }
 
-}  // namespace
+bool swallows_scores(Value fill) { return is_at_most(fill, -1e30); }
 
-Value decompose(Builder& b, const Call& composite) {
-  if (composite.op == Op::kCoreAttention) return attention_by_products(b, composite);
-  if (composite.op == Op::kCoreNormalization) return normalization_by_means(b, composite);
-  internal_error("{} is no composite", composite.op.name());
-}
+bool leaves_no_weight(Value fill) { return is_at_most(fill, fill.dtype() == DType::kF16 ? -3e4 : -1e9); }
 
 }  // namespace tensorferry

@@ -108,8 +108,13 @@ Types matmul(const Call& call) {
 }
 
 Types attention(const Call& call) {
-  const Value queries = call.input(0);
-  return {Type::tensor(queries.dtype(), concatenated(sublist(queries.shape(), 0, -1), {call.input(2).dim(-1)}))};
+  Dims shape = concatenated(sublist(call.input(0).shape(), 0, -1), {call.input(2).dim(-1)});
+  for (size_t i = 1; i < call.inputs.size(); ++i) {
+    if (!call.inputs[i] || call.input(i).rank() < 4) continue;
+    shape[0] = broadcast(shape[0], call.input(i).dim(0));
+    if (i > 2) shape[2] = broadcast(shape[2], call.input(i).dim(2));
+  }
+  return {Type::tensor(call.input(2).dtype(), shape)};
 }
 
 Types resize(const Call& call) {

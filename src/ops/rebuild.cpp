@@ -141,7 +141,7 @@ Values Rebuilder::copy(const Node& node, const Values& inputs) {
     const auto branch = [&](size_t i) { return [this, &node, i] { return inline_region(node.region(i), {}); }; };
     results = builder_.if_else(inputs.at(0), branch(0), branch(1));
   } else if (node.op == Op::kLoop) {
-    results = copy_loop(node, inputs);
+    results = copy_loop(node, inputs, std::identity(), std::identity());
   } else if (lists::is_list_op(node.op)) {
     results = {lists::emit(builder_, {node.op, inputs, node.attrs})};
   } else if (!node.regions().empty() || node.attrs.has(kept::kNode) ||
@@ -164,18 +164,18 @@ Values Rebuilder::copy(const Node& node, const Values& inputs) {
   return results;
 }
 
-Values Rebuilder::copy_loop(const Node& node, const Values& inputs) {
+Values Rebuilder::copy_loop(const Node& node, const Values& inputs, const Recoder& encode, const Recoder& decode) {
   const Graph& body = node.region(0);
   const int64_t carried_count = std::ssize(inputs) - 2;
   if (carried_count < 0 || std::ssize(body.results()) <= carried_count) refuse("it does not fit its body");
-  return builder_.loop(inputs[0], inputs[1], sublist(inputs, 2), [&](Value trip, const Values& carried) {
+  return decode(builder_.loop(inputs[0], inputs[1], encode(sublist(inputs, 2)), [&](Value trip, const Values& carried) {
     // A trip only starts while the condition holds.
     const Value running = builder_.scalar(1, DType::kBool);
-    const Values results = inline_region(body, concatenated({trip, running}, carried));
+    const Values results = inline_region(body, concatenated({trip, running}, decode(carried)));
     const bool ignores_condition = !inputs[1] || results[0] == running;
-    return LoopStep{ignores_condition ? Value() : results[0], sublist(results, 1, carried_count + 1),
+    return LoopStep{ignores_condition ? Value() : results[0], encode(sublist(results, 1, carried_count + 1)),
                     sublist(results, carried_count + 1)};
-  });
+  }));
 }
 
 Values Rebuilder::copy_opaque(const Node& node, const Values& inputs) {

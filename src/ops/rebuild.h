@@ -18,6 +18,9 @@ class Rebuilder {
   Value mapped(Value old);
   /// The same operator on other inputs.
   Values copy(const Node& node, const Values& inputs);
+  /// A loop that carries its values in another form. `decode` also gets the scan outputs, behind the others.
+  using Recoder = std::function<Values(const Values&)>;
+  Values copy_loop(const Node& node, const Values& inputs, const Recoder& encode, const Recoder& decode);
   /// Builds the nodes of an old region where the builder stands, and returns its results.
   Values inline_region(const Graph& region, const Values& arguments);
   /// Builds the whole main graph.
@@ -25,7 +28,6 @@ class Rebuilder {
 
  private:
   Values rebuild_node(const Node& node, const Values& inputs);
-  Values copy_loop(const Node& node, const Values& inputs);
   Values copy_opaque(const Node& node, const Values& inputs);
   Values give_up(const Node& node, const Values& inputs, const Refusal& refusal);
 

@@ -65,31 +65,24 @@ Value simplify_concat(Builder& b, const Call& call, const Type&) {
   return parts.size() < call.inputs.size() ? b.concat(parts, axis) : Value();
 }
 
-// One layer of a stack.
-Value simplify_gather(Builder& b, const Call& call, const Type&) {
-  // Keeps the time linear when each layer of a tall stack is read.
-  constexpr size_t kMostLayers = 16;
+// The layer of a stack that a Gather or a Slice takes, or null.
+Value layer_of_stack(const Call& call) {
   const Node* stack = call.input(0).produced_by(Op::kConcat);
-  if (!stack || !call.input(0).has_rank() || !call.input(1).has_rank() || call.input(1).rank() != 0) return {};
-  const int64_t rank = call.input(0).rank();
-  const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), rank);
-  const auto is_one_layer = [&](Value x) {
-    return x.has_rank() && x.dim(axis) == 1 && (x.constant() || (x.producer() && is_reshaping(x.producer()->op)));
-  };
-  const Values& layers = stack->inputs();
-  if (normalize_axis(stack->attrs.integer("axis"), rank) != axis || layers.size() > kMostLayers ||
-      !std::ranges::all_of(layers, is_one_layer))
-    return {};
-  const auto index = call.input(1).constant_ints();
-  const bool is_within = index && index->front() >= 0 && index->front() < std::ssize(layers);
-  return is_within ? b.squeeze(layers[index->front()], {axis}) : Value();
+  if (!stack || !call.input(0).has_rank()) return {};
+  const auto index = layer_taken_by(call, normalize_axis(stack->attrs.integer("axis"), call.input(0).rank()));
+  return index && is_stack_of_layers(*stack) ? stack->input(*index) : Value();
+}
+
+Value simplify_gather(Builder& b, const Call& call, const Type&) {
+  const Value layer = layer_of_stack(call);
+  return layer ? b.squeeze(layer, {call.attrs.integer("axis", 0)}) : layer;
 }
 
 Value simplify_slice(Builder&, const Call& call, const Type& result) {
   const auto axes = sliced_axes(call);
   const auto forward = [](const SlicedAxis& axis) { return axis.step > 0 || axis.length == 1; };
-  return axes && has_shape(call.input(0), result) && std::all_of(axes->begin(), axes->end(), forward) ? call.input(0)
-                                                                                                      : Value();
+  const bool takes_all = axes && has_shape(call.input(0), result) && std::all_of(axes->begin(), axes->end(), forward);
+  return takes_all ? call.input(0) : layer_of_stack(call);
 }
 
 Value simplify_pad(Builder&, const Call& call, const Type&) {
@@ -149,7 +142,8 @@ Value beside_neutral_element(const Call& call) {
 
 Value before_broadcast(Builder& b, Value x) {
   if (const Node* expand = x.produced_by(Op::kExpand)) return expand->input(0);
-  if (const Node* fill = x.produced_by(Op::kConstantOfShape); fill && fill->attrs.has("value")) {
+  const Value plain = x.producer() && is_reshaping(x.producer()->op) ? x.producer()->input(0) : x;
+  if (const Node* fill = plain.produced_by(Op::kConstantOfShape); fill && fill->attrs.has("value")) {
     return b.constant(fill->attrs.tensor("value").reshaped({}));
   }
   const Tensor* tensor = x.constant();
@@ -208,6 +202,29 @@ std::optional<Ints> constant_reshape_target(const Type& from, const Dims& to) {
   // Beside a size of 0, -1 could be anything.
   const auto inferred = std::count(target.begin(), target.end(), -1);
   return inferred == 0 || (inferred == 1 && !contains(target, 0)) ? std::optional(target) : std::nullopt;
+}
+
+bool is_stack_of_layers(const Node& concat) {
+  // Keeps the time linear when each layer of a tall stack is read.
+  constexpr size_t kMostLayers = 128;
+  const auto is_one_layer = [&](Value x) {
+    return x.has_rank() && x.dim(concat.attrs.integer("axis")) == 1 &&
+           (x.constant() || (x.producer() && is_reshaping(x.producer()->op)));
+  };
+  return concat.inputs().size() <= kMostLayers && std::ranges::all_of(concat.inputs(), is_one_layer);
+}
+
+std::optional<int64_t> layer_taken_by(const Call& call, int64_t axis) {
+  const Value x = call.input(0);
+  if (call.op == Op::kSlice) {
+    const auto axes = sliced_axes(call);
+    const bool takes_one = axes && axes->size() == 1 && axes->front().axis == axis && axes->front().length == 1;
+    return takes_one && axes->front().start.is_static() ? std::optional(axes->front().start.value()) : std::nullopt;
+  }
+  if (call.op != Op::kGather || normalize_axis(call.attrs.integer("axis", 0), x.rank()) != axis) return std::nullopt;
+  const auto index = call.input(1).constant() && call.input(1).rank() == 0 ? call.input(1).constant_ints() : std::nullopt;
+  const bool is_within = index && index->front() >= 0 && provably_less_equal(index->front() + 1, x.dim(axis));
+  return is_within ? std::optional(index->front()) : std::nullopt;
 }
 
 std::optional<Values> simplify(Builder& b, const Call& call, const Types& results) {

@@ -11,4 +11,9 @@ std::optional<Values> simplify(Builder& b, const Call& call, const Types& result
 /// The constant that reshapes `from` to `to` without `allowzero`, even when a symbolic size is 0.
 std::optional<Ints> constant_reshape_target(const Type& from, const Dims& to);
 
+/// Whether a Concat stacks values that each got an axis of size 1 for it. Taking one out again is then free.
+bool is_stack_of_layers(const Node& concat);
+/// The constant index along `axis`, if the call is a Gather or a Slice that takes just that.
+std::optional<int64_t> layer_taken_by(const Call& call, int64_t axis);
+
 }  // namespace tensorferry

@@ -225,7 +225,7 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
   }
   constexpr Op::Id kTame[] = {Op::kCelu,      Op::kElu,   Op::kGelu,       Op::kHardSwish, Op::kLRN,
                               Op::kLeakyRelu, Op::kLog1p, Op::kLogSoftmax, Op::kMish,      Op::kPRelu,
-                              Op::kResize,    Op::kSelu,  Op::kSum,        Op::kSwish};
+                              Op::kResize, Op::kRotaryEmbedding, Op::kSelu,  Op::kSum,        Op::kSwish};
   const bool has_domain = op == Op::kLog1p && x.low <= -1;
   return !has_domain && (contains(kTame, op) || is_layer(op) || has_trait(op, kNormalizes)) ? tame(in) : Facts();
 }
@@ -289,11 +289,30 @@ Values ValueFacts::operands_of(Value value) {
   return node->inputs();
 }
 
+// A carried value that each trip only writes into holds what it began with, and what is written.
+Facts ValueFacts::of_cache(Value argument) {
+  const Values sources = sources_across_regions(argument);
+  if (sources.size() != 2) return {};
+  Values contents = {sources[1]};
+  for (Value x = sources[0]; x != argument; x = x.producer()->input(0)) {
+    const Node* node = x.producer();
+    const bool writes = node && has_trait(node->op, kScatters) && node->attrs.text("reduction", "none") == "none";
+    if (!writes && !(node && moves_elements(node->op))) return {};
+    if (writes) contents.push_back(node->input(2));
+  }
+  // What is written may rest on the cache itself.
+  facts_.emplace(argument, Facts());
+  Facts all = of(contents[0]);
+  for (const Value content : contents) all = either(all, of(content));
+  facts_.erase(argument);
+  return all;
+}
+
 Facts ValueFacts::derive(Value value, const Values& operands) {
   constexpr double kLargestSize = 0x1p40;
   if (value.constant()) return of_constant(*value.constant());
   const Node* node = value.producer();
-  if (!node) return {};
+  if (!node) return of_cache(value);
   if (has_weights(*node)) return Facts::finite();
   if (node->op == Op::kShape || node->op == Op::kSize) return Facts::finite(0, kLargestSize);
   if (node->op == Op::kConstantOfShape)

@@ -41,6 +41,7 @@ class ValueFacts {
  private:
   bool has_weights(const Node& node);
   Values operands_of(Value value);
+  Facts of_cache(Value argument);
   Facts derive(Value value, const Values& operands);
 
   std::unordered_map<Value, Facts, ValueHash> facts_;

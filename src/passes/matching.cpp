@@ -82,6 +82,15 @@ bool meets_a_step(Value value) {
   return false;
 }
 
+bool is_float_cast(const Node& node) {
+  const auto is_usual = [](Value x) { return is_float(x.dtype()) && is_computable(x.dtype()); };
+  return node.op == Op::kCast && is_usual(node.input(0)) && is_usual(node.output());
+}
+
+Value before_float_casts(Value value) {
+  return value.producer() && is_float_cast(*value.producer()) ? value.producer()->input(0) : value;
+}
+
 Value before_reshapes(Value value) {
   while (value.producer() && is_reshaping(value.producer()->op)) value = value.producer()->input(0);
   return value;

@@ -30,6 +30,9 @@ ScalarAffine peel(Value value);
 bool meets_a_step(Value value);
 inline constexpr char kRoundingShows[] = "it would round otherwise in front of a floor or an equality";
 
+bool is_float_cast(const Node& node);
+/// The value before a cast from one float type to another, as around the sums of a 16-bit model.
+Value before_float_casts(Value value);
 /// The value before any operators that only reshape it.
 Value before_reshapes(Value value);
 /// The axes of size 1 that `longer` has and `shorter` lacks, if that is all they differ in.

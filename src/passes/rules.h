@@ -15,8 +15,11 @@ RewriteRules einsum_rules();
 RewriteRules movement_rules();
 RewriteRules normalization_folding_rules();
 RewriteRules normalization_rules();
+RewriteRules piecewise_rules();
 RewriteRules recurrent_direction_rules();
 RewriteRules recurrent_loop_rules();
+RewriteRules rotary_rules();
+RewriteRules softmax_rules();
 RewriteRules weight_folding_rules();
 
 }  // namespace tensorferry

@@ -2,8 +2,8 @@
 
 #include "ops/composites.h"
 #include "ops/operators.h"
-#include "ops/value_facts.h"
 #include "passes/rules.h"
+#include "targets/attention.h"
 #include "targets/rounded_rows.h"
 
 namespace tensorferry {
@@ -30,20 +30,7 @@ Rewrite as_normalization_operator(Builder& b, const Node& node) {
   return b.transpose(y, inverse_permutation(perm));
 }
 
-Rewrite as_attention_operator(Builder& b, const Node& node) {
-  // Attention gives zeros for a row that is masked whole with -inf or the lowest float, and Softmax does not.
-  constexpr double kLargestMask = 1e30;
-  Values inputs = node.inputs();
-  if (const Value mask = node.optional_input(3)) {
-    const Facts facts = ValueFacts().of(mask);
-    if (!facts.is_finite() || facts.magnitude() >= kLargestMask) return decline("its mask may be infinite");
-    const Value ranked = b.unsqueeze(mask, axis_range(0, 4 - mask.rank()));
-    inputs[3] = b.broadcast_to(ranked, {ranked.dim(0), ranked.dim(1), inputs[0].dim(2), inputs[1].dim(2)});
-  }
-  return b.op(Op::kAttention, inputs, node.attrs);
-}
-
-Rewrite as_decomposition(Builder& b, const Node& node) { return decompose(b, call_of(node)); }
+Rewrite normalization_decomposition(Builder& b, const Node& node) { return normalization_by_means(b, call_of(node)); }
 
 }  // namespace
 
@@ -52,10 +39,13 @@ RewriteRules composite_spellings(const Target& target, int opset) {
   RewriteRules rules = joined({target.composites, rounded_row_decompositions()});
   // The legaliser takes the normalizations apart at opsets that lack them.
   rules.push_back({Op::kCoreNormalization, "normalization operator", as_normalization_operator});
-  if (target.has_fused_attention && opset >= kFirstOpsetWithAttention)
+  if (target.has_fused_attention && opset >= kFirstOpsetWithAttention) {
     rules.push_back({Op::kCoreAttention, "Attention operator", as_attention_operator});
-  for (const Op::Id op : {Op::kCoreAttention, Op::kCoreNormalization})
-    rules.push_back({op, "decomposition", as_decomposition});
+    rules.push_back({Op::kCoreRotary, "RotaryEmbedding operator", as_rotary_operator});
+  }
+  rules.push_back({Op::kCoreAttention, "decomposition", attention_by_products});
+  rules.push_back({Op::kCoreNormalization, "decomposition", normalization_decomposition});
+  rules.push_back({Op::kCoreRotary, "decomposition", rotary_by_products});
   return rules;
 }
 

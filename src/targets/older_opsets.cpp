@@ -129,8 +129,12 @@ Value normalization(Builder& b, const Call& call, const Type&) {
   const Attributes attrs = {{"axes", axis < 0 ? axis_range(axis, 0) : axis_range(axis, x.rank())},
                             {"centred", call.op == Op::kLayerNormalization},
                             {"epsilon", call.attrs.real("epsilon", 1e-5)}};
-  const Value normal = decompose(b, {Op::kCoreNormalization, {x}, attrs});
-  const Value scaled = b.mul(b.cast(normal, call.input(1).dtype()), call.input(1));
+  const Value normal = normalization_by_means(b, {Op::kCoreNormalization, {x}, attrs});
+  // Engines fuse the arithmetic only with its scale, so one of ones is written too.
+  const Value typed = b.cast(normal, call.input(1).dtype());
+  const bool keeps_ones = call.op == Op::kRMSNormalization && call.input(1).uniform() == 1.0;
+  const Value scaled =
+      keeps_ones ? b.opaque({Op::kMul, {typed, call.input(1)}}, {typed.type()})[0] : b.mul(typed, call.input(1));
   return call.optional_input(2) ? b.add(scaled, call.input(2)) : scaled;
 }
 

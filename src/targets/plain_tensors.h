@@ -1,12 +1,9 @@
-// For compilers, which want nothing but tensors, and some of them no loops.
+// For compilers, which want nothing but tensors.
 #pragma once
 
 #include "ir/model.h"
 
 namespace tensorferry {
-
-/// Repeats the body of each Loop and Scan that makes a small, known number of trips.
-Model unroll_short_loops(const Model& model);
 
 /// Replaces an optional by a flag and a tensor, and a sequence of known length by its items, also across branches.
 /// One that is an input or output of the model, or whose length varies, stays.

@@ -2,10 +2,12 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ir/tensor_views.h"
 #include "ops/exact.h"
 #include "ops/infer.h"
 #include "ops/operators.h"
 #include "passes/matching.h"
+#include "passes/optimise/equal_weights.h"
 #include "passes/rules.h"
 #include "recipes/indices.h"
 
@@ -128,10 +130,28 @@ Rewrite select_by_narrow_mask(Builder& b, const Node& where) {
   return {};
 }
 
+// Undoes a broadcast that was folded, which would keep a bias or a scale from joining its layer.
+Rewrite narrow_constant(Builder& b, const Node& root) {
+  constexpr int64_t kMostFolded = 32 * kSmallTensor;
+  const size_t side = root.input(0).constant() ? 0 : 1;
+  const Tensor* given = root.input(side).constant();
+  const Value other = root.input(1 - side);
+  if (!given || given->count() > kMostFolded || std::ranges::count(given->dims(), 1) + 2 > given->rank()) return {};
+  Tensor narrow = *given;
+  for (int64_t axis = -std::min(given->rank(), other.rank()); axis < 0; ++axis) {
+    if (other.dim(axis) == 1 || other.dim(axis) != root.input(side).dim(axis)) continue;
+    const Tensor first = sliced(narrow, axis + given->rank(), 0, 1);
+    if (have_equal_contents(broadcast_to(first, narrow.dims()), narrow)) narrow = first;
+  }
+  Values inputs = root.inputs();
+  inputs[side] = b.constant(narrow);
+  return narrow.count() < given->count() ? b.op(root.op, inputs) : Rewrite();
+}
+
 }  // namespace
 
 RewriteRules arithmetic_rules() {
-  return {
+  RewriteRules rules = {
       {Op::kAdd, "subtraction", add_negation},
       {Op::kDiv, "mean", sum_to_mean},
       {Op::kDiv, "merging scales", merge_scales},
@@ -149,6 +169,8 @@ RewriteRules arithmetic_rules() {
       {Op::kWhere, "select by a negation", select_by_negation},
       {Op::kWhere, "select by a narrow mask", select_by_narrow_mask},
   };
+  for (const Op::Id op : {Op::kAdd, Op::kDiv, Op::kMul, Op::kSub}) rules.push_back({op, "narrowing a constant", narrow_constant});
+  return rules;
 }
 
 }  // namespace tensorferry

@@ -2,6 +2,7 @@
 
 #include "ops/rebuild.h"
 #include "passes/optimise/layout.h"
+#include "passes/optimise/shape_givers.h"
 #include "passes/rules.h"
 
 namespace tensorferry {
@@ -12,7 +13,7 @@ constexpr int kMostRounds = 6;
 
 // These come before the layout pass, which would move the axes of their patterns.
 RewriteRules recognition_rules() {
-  return joined({dilation_rules(), einsum_rules(), arithmetic_rules(), activation_rules(),
+  return joined({dilation_rules(), einsum_rules(), arithmetic_rules(), activation_rules(), piecewise_rules(), softmax_rules(),
                  normalization_folding_rules(), normalization_rules(), movement_rules()});
 }
 
@@ -28,6 +29,10 @@ void rewrite_until_settled(Model& model, const RewriteRules& rules) {
 }
 
 void recognise(Model& model) { rewrite_until_settled(model, recognition_rules()); }
+
+void recognise_attention(Model& model) {
+  if (apply_rewrites(model, joined({rotary_rules(), attention_rules()}))) model = rebuild_without_shape_givers(model);
+}
 
 void optimise(Model& model, const RewriteRules& spellings) {
   const RewriteRules rules = joined({shared_rules(), spellings});

@@ -8,7 +8,10 @@ namespace tensorferry {
 /// Simplifies and recognises composites until neither uncovers more for the other.
 void recognise(Model& model);
 
-/// The same with layout, weights and recurrent cells. `spellings` expand the composites that only this uncovers.
+/// Rotary embedding and attention. They are looked for once, as their decompositions would be found again.
+void recognise_attention(Model& model);
+
+/// As `recognise`, with layout, weights and recurrent cells. `spellings` expand the composites that only this uncovers.
 void optimise(Model& model, const RewriteRules& spellings);
 
 /// Every rule that these two apply.

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/infer.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
 #include "recipes/error_function.h"
@@ -138,37 +137,6 @@ Rewrite fuse_hard_sigmoid(Builder& b, const Node& root) {
   return b.op(Op::kHardSigmoid, {inner.base}, {{"alpha", inner.scale / *top}, {"beta", inner.offset / *top}});
 }
 
-// The axis, if `value` reduces `x` along one axis and keeps it.
-std::optional<int64_t> reduces_along(Value value, Op op, Value x) {
-  const Node* reduction = value.produced_by(op);
-  if (!reduction || reduction->input(0) != x || !reduction->attrs.flag("keepdims", true)) return std::nullopt;
-  const auto axes = reduced_axes(call_of(*reduction));
-  return axes && axes->size() == 1 ? std::optional(axes->front()) : std::nullopt;
-}
-
-// Without the shift by the maximum the source overflows where Softmax does not, so that form stays.
-Rewrite normalized_exponentials(Builder& b, Op op, Value shifted, Value sum) {
-  const Node* difference = shifted.produced_by(Op::kSub);
-  const Node* total = sum.produced_by(Op::kReduceSum);
-  const Node* power = total ? total->input(0).produced_by(Op::kExp) : nullptr;
-  if (!difference || !power || power->input(0) != shifted) return {};
-  const Value x = difference->input(0);
-  const auto axis = reduces_along(difference->input(1), Op::kReduceMax, x);
-  if (!axis || axis != reduces_along(sum, Op::kReduceSum, power->output()))
-    return decline("the maximum and the sum are not over one axis");
-  return b.op(op, {x}, {{"axis", *axis == x.rank() - 1 ? -1 : *axis}});
-}
-
-Rewrite fuse_softmax(Builder& b, const Node& quotient) {
-  const Node* power = quotient.input(0).produced_by(Op::kExp);
-  return power ? normalized_exponentials(b, Op::kSoftmax, power->input(0), quotient.input(1)) : Rewrite();
-}
-
-Rewrite fuse_log_softmax(Builder& b, const Node& difference) {
-  const Node* log = difference.input(1).produced_by(Op::kLog);
-  return log ? normalized_exponentials(b, Op::kLogSoftmax, difference.input(0), log->input(0)) : Rewrite();
-}
-
 // The slope, if `value` is a constant times min(x, 0). Keras and TFLite spell that -relu(-x), others (x - |x|) / 2.
 Value slope_below_zero(Builder& b, Value value, Value x) {
   constexpr int kMostFactors = 2;
@@ -208,15 +176,35 @@ Rewrite fuse_sigmoid(Builder& b, const Node& root) {
   return b.op(Op::kSigmoid, {negation ? negation->input(0) : b.neg(power->input(0))});
 }
 
+Rewrite fuse_softsign(Builder& b, const Node& quotient) {
+  const Value x = quotient.input(0);
+  const auto sum = x.dtype() == DType::kF64 ? std::nullopt : peel_once(quotient.input(1));
+  const Node* size = sum && sum->scale == 1 && sum->offset == 1 ? sum->base.produced_by(Op::kAbs) : nullptr;
+  return size && size->input(0) == x ? b.op(Op::kSoftsign, {x}) : Rewrite();
+}
+
+Rewrite fuse_mish(Builder& b, const Node& root) {
+  return match_gated(root, [&](Value x, double scale, const ScalarAffine& gate) -> Value {
+    const Node* tanh = gate.offset == 0 ? inner_node(gate.base, Op::kTanh) : nullptr;
+    const Node* softplus = tanh ? inner_node(tanh->input(0), Op::kSoftplus) : nullptr;
+    return softplus && softplus->input(0) == x ? scaled(b, b.op(Op::kMish, {x}), scale * gate.scale) : Value();
+  });
+}
+
 }  // namespace
 
 RewriteRules activation_rules() {
   return {
-      {Op::kAdd, "PRelu", fuse_parametric_relu},    {Op::kClip, "HardSigmoid", fuse_hard_sigmoid},
-      {Op::kDiv, "HardSigmoid", fuse_hard_sigmoid}, {Op::kDiv, "Sigmoid", fuse_sigmoid},
-      {Op::kDiv, "Softmax", fuse_softmax},          {Op::kMul, "Gelu", fuse_gelu},
-      {Op::kMul, "HardSigmoid", fuse_hard_sigmoid}, {Op::kMul, "HardSwish", fuse_hard_swish},
-      {Op::kSub, "LogSoftmax", fuse_log_softmax},   {Op::kSub, "PRelu", fuse_parametric_relu},
+      {Op::kAdd, "PRelu", fuse_parametric_relu},
+      {Op::kClip, "HardSigmoid", fuse_hard_sigmoid},
+      {Op::kDiv, "HardSigmoid", fuse_hard_sigmoid},
+      {Op::kDiv, "Sigmoid", fuse_sigmoid},
+      {Op::kDiv, "Softsign", fuse_softsign},
+      {Op::kMul, "Gelu", fuse_gelu},
+      {Op::kMul, "HardSigmoid", fuse_hard_sigmoid},
+      {Op::kMul, "HardSwish", fuse_hard_swish},
+      {Op::kMul, "Mish", fuse_mish},
+      {Op::kSub, "PRelu", fuse_parametric_relu},
   };
 }
 

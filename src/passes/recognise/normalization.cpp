@@ -10,19 +10,67 @@ namespace {
 struct Mean {
   Value of;
   Ints axes;
+  /// `of` has its last axis split into groups, and the mean is repeated for the axis as it was.
+  bool is_repeated = false;
   bool operator==(const Mean&) const = default;
+
+  Dims kept_shape() const {
+    Dims kept = of.shape();
+    for (const int64_t axis : axes) kept[axis] = 1;
+    return kept;
+  }
+
+  Dims whole_shape() const {
+    return is_repeated ? concatenated(sublist(of.shape(), 0, -2), {of.dim(-2) * of.dim(-1)}) : of.shape();
+  }
+
+  bool is_of(Value x) const {
+    if (is_repeated) return x.shape() == whole_shape() && before_reshapes(x) == before_reshapes(of);
+    return x == of || (x == before_float_casts(of) && holds_exactly(of.dtype(), x.dtype()));
+  }
+
+  /// With `aligned` a statistic must broadcast against what it was taken of, and otherwise it may lack its axes.
+  bool fits(const Dims& shape, bool aligned) const {
+    const Dims kept = kept_shape();
+    const Dims ranked = concatenated(Dims(std::max<int64_t>(std::ssize(kept) - std::ssize(shape), 0), 1), shape);
+    return ranked == kept || (!aligned && shape == pick(kept, other_axes(axes, std::ssize(kept))));
+  }
+
+  /// Whether `repeated` spreads this statistic over the channels of each group, as Flax does.
+  bool is_spread_by(Value repeated) const {
+    const Node& expand = *before_reshapes(repeated).producer();
+    const int64_t rank = of.rank();
+    if (rank < 3 || !contains(axes, rank - 1) || contains(axes, rank - 2) || expand.input(0).rank() == 0) return false;
+    const Dims lead = sublist(kept_shape(), 0, -2);
+    return repeated.shape() == concatenated(lead, {of.dim(-2) * of.dim(-1)}) && expand.input(0).dim(-1) == 1 &&
+           expand.output().shape() == concatenated(sublist(expand.input(0).shape(), 0, -1), {of.dim(-1)});
+  }
 };
 
-// With `aligned`, the result must broadcast against what it was taken of, as it does with its axes kept.
+Value before_repeating(Value value) {
+  const Node* expand = before_reshapes(value).produced_by(Op::kExpand);
+  return expand ? before_reshapes(expand->input(0)) : Value();
+}
+
+// A ReduceMean, or a sum that is divided by a count that varies.
+const Node* averaging_node(Value value) {
+  const Node* quotient = value.produced_by(Op::kDiv);
+  const Node* sum = quotient ? before_reshapes(quotient->input(0)).produced_by(Op::kReduceSum) : nullptr;
+  if (!sum) return value.produced_by(Op::kReduceMean);
+  const Node* count = before_reshapes(quotient->input(1)).produced_by(Op::kCast);
+  const auto axes = reduced_axes(call_of(*sum));
+  const bool divides = count && axes && value.shape() == quotient->input(0).shape() &&
+                       count->input(0).elements() == Dims{product(pick(sum->input(0).shape(), *axes))};
+  return divides ? sum : nullptr;
+}
+
 std::optional<Mean> as_mean(Value value, bool aligned = true) {
-  const Node* node = before_reshapes(value).produced_by(Op::kReduceMean);
+  const Value statistic = aligned ? before_repeating(value) : Value();
+  const Node* node = averaging_node(statistic ? statistic : before_reshapes(value));
   const auto axes = node ? reduced_axes(call_of(*node)) : std::nullopt;
   if (!axes || !value.has_rank()) return std::nullopt;
-  Dims kept = node->input(0).shape();
-  for (const int64_t axis : *axes) kept[axis] = 1;
-  const Dims shape = concatenated(Dims(std::max<int64_t>(std::ssize(kept) - value.rank(), 0), 1), value.shape());
-  const bool dropped = !aligned && value.shape() == pick(kept, other_axes(*axes, std::ssize(kept)));
-  return shape == kept || dropped ? std::optional(Mean{node->input(0), *axes}) : std::nullopt;
+  const Mean mean{node->input(0), *axes, !!statistic};
+  return (statistic ? mean.is_spread_by(value) : mean.fits(value.shape(), aligned)) ? std::optional(mean) : std::nullopt;
 }
 
 Value root_of_square(Value value) {
@@ -37,7 +85,7 @@ Value root_of_square(Value value) {
 std::optional<Mean> as_centred(Value value) {
   const Node* difference = value ? value.produced_by(Op::kSub) : nullptr;
   const auto mean = difference ? as_mean(difference->input(1)) : std::nullopt;
-  return mean && mean->of == difference->input(0) ? mean : std::nullopt;
+  return mean && mean->is_of(difference->input(0)) ? mean : std::nullopt;
 }
 
 // The mean of squares: of `over.of` itself, or about its mean.
@@ -48,6 +96,12 @@ struct Spread {
 };
 
 std::optional<Spread> as_spread(Value value, bool aligned = true) {
+  if (const Value statistic = aligned ? before_repeating(value) : Value()) {
+    auto spread = as_spread(statistic, false);
+    if (!spread || !spread->over.is_spread_by(value)) return std::nullopt;
+    spread->over.is_repeated = true;
+    return spread;
+  }
   if (const auto mean = as_mean(value, aligned)) {
     const Value root = root_of_square(mean->of);
     if (!root) return std::nullopt;
@@ -64,9 +118,7 @@ std::optional<Spread> as_spread(Value value, bool aligned = true) {
   if (!mean || mean->of != root_of_square(squares->of) || mean->axes != squares->axes ||
       root.shape() != difference->input(0).shape())
     return std::nullopt;
-  Dims kept = mean->of.shape();
-  for (const int64_t axis : mean->axes) kept[axis] = 1;
-  if (value.shape() != kept) return std::nullopt;
+  if (!mean->fits(value.shape(), aligned)) return std::nullopt;
   // Centring first changes no variance.
   const auto centre = as_centred(mean->of);
   return Spread{centre && centre->axes == mean->axes ? *centre : *mean, true};
@@ -87,9 +139,9 @@ struct Factors {
   Values others;
   double sign = 1;
 
-  // `leaf` is not taken apart.
-  void add(Value value, Value leaf, int depth = 4) {
-    const Node* node = value == leaf || depth == 0 ? nullptr : value.producer();
+  // What `leaf` is taken of is not taken apart.
+  void add(Value value, const Mean* leaf, int depth = 4) {
+    const Node* node = (leaf && leaf->is_of(value)) || depth == 0 ? nullptr : value.producer();
     const Op op = node ? node->op : Op();
     if (op == Op::kMul && !root_of_square(value)) {
       for (const Value input : node->inputs()) add(input, leaf, depth - 1);
@@ -99,6 +151,9 @@ struct Factors {
     } else if (!spread && (op == Op::kDiv || op == Op::kReciprocal) && as_deviation(node->inputs().back())) {
       spread = as_deviation(node->inputs().back());
       if (op == Op::kDiv) add(node->input(0), leaf, depth - 1);
+    } else if (op == Op::kCast && !spread && is_float_cast(*node) && node->input(0).produced_by(Op::kReciprocal) &&
+               as_deviation(node->input(0).producer()->input(0))) {
+      add(node->input(0), leaf, 1);
     } else {
       others.push_back(value);
     }
@@ -107,10 +162,10 @@ struct Factors {
   // Once the spread says what is normalized, that value must be kept whole.
   static Factors of(Value value) {
     Factors first;
-    first.add(value, {});
+    first.add(value, nullptr);
     if (!first.spread) return first;
     Factors second;
-    second.add(value, first.spread->over.of);
+    second.add(value, &first.spread->over);
     return second;
   }
 
@@ -123,8 +178,8 @@ struct Factors {
   }
 };
 
-Rewrite normalized(Builder& b, const Spread& spread) {
-  const Value x = spread.over.of;
+Rewrite normalized(Builder& b, const Spread& spread, DType dtype) {
+  const Value x = b.cast(spread.over.of, dtype);
   const Ints& axes = spread.over.axes;
   if (x.dtype() == DType::kF64 || !is_float(x.dtype())) return {};
   // No engine has an operator for other axes, so taking those apart again would gain nothing.
@@ -132,11 +187,12 @@ Rewrite normalized(Builder& b, const Spread& spread) {
   const bool are_last = axes == axis_range(std::ssize(kept), x.rank()) && static_values(pick(x.shape(), axes));
   const bool are_of_group = spread.centred && kept.size() == 2 && x.dim(kept[1]).is_static();
   if (!are_last && !are_of_group) return decline("the axes are neither the last ones nor those of a group");
-  return b.op(Op::kCoreNormalization, {x}, {{"axes", axes}, {"centred", spread.centred}, {"epsilon", spread.epsilon}});
+  const Attributes attrs = {{"axes", axes}, {"centred", spread.centred}, {"epsilon", spread.epsilon}};
+  return reshaped_plainly(b, b.op(Op::kCoreNormalization, {x}, attrs), spread.over.whole_shape());
 }
 
-Rewrite normalized_and_scaled(Builder& b, const Factors& factors) {
-  Rewrite normal = normalized(b, *factors.spread);
+Rewrite normalized_and_scaled(Builder& b, const Factors& factors, DType dtype) {
+  Rewrite normal = normalized(b, *factors.spread, dtype);
   if (normal.replacement.empty()) return normal;
   Value y = b.mul(normal.replacement[0], factors.sign);
   for (const Value factor : factors.others) y = b.mul(y, factor);
@@ -149,9 +205,9 @@ Rewrite from_product(Builder& b, const Node& root) {
   if (!factors.spread) return {};
   const Spread spread = *factors.spread;
   const auto is_normalized = [&](Value factor) {
-    return spread.centred ? as_centred(factor) == spread.over : factor == spread.over.of;
+    return spread.centred ? as_centred(factor) == spread.over : spread.over.is_of(factor);
   };
-  return factors.take(is_normalized) ? normalized_and_scaled(b, factors) : Rewrite();
+  return factors.take(is_normalized) ? normalized_and_scaled(b, factors, root.output().dtype()) : Rewrite();
 }
 
 void add_summands(Value value, double sign, int depth, std::vector<std::pair<Value, double>>& summands) {
@@ -171,7 +227,7 @@ Rewrite from_sum(Builder& b, const Node& root) {
   for (size_t i = 0; i < summands.size(); ++i) {
     Factors direct = Factors::of(summands[i].first);
     if (!direct.spread || !direct.spread->centred ||
-        !direct.take([&](Value factor) { return factor == direct.spread->over.of; }))
+        !direct.take([&](Value factor) { return direct.spread->over.is_of(factor); }))
       continue;
     direct.sign *= summands[i].second;
     for (size_t j = 0; j < summands.size(); ++j) {
@@ -181,7 +237,7 @@ Rewrite from_sum(Builder& b, const Node& root) {
         continue;
       if (!centre.take([&](Value factor) { return as_mean(factor) == direct.spread->over; })) continue;
       if (centre.sign * summands[j].second != -direct.sign || centre.others != direct.others) continue;
-      Rewrite result = normalized_and_scaled(b, direct);
+      Rewrite result = normalized_and_scaled(b, direct, root.output().dtype());
       for (size_t k = 0; k < summands.size() && !result.replacement.empty(); ++k) {
         if (k != i && k != j)
           result = b.op(summands[k].second > 0 ? Op::kAdd : Op::kSub, {result.replacement[0], summands[k].first});
@@ -205,7 +261,7 @@ Rewrite from_batch_norm(Builder& b, const Node& norm) {
   const Value source = before_reshapes(x);
   const Value rows =
       source.has_rank() && source.rank() > 0 && source.dim(-1) == x.dim(2) ? source : b.squeeze(x, {0, 3});
-  const Rewrite normal = normalized(b, {{rows, {rows.rank() - 1}}, true, norm.attrs.real("epsilon", 1e-5)});
+  const Rewrite normal = normalized(b, {{rows, {rows.rank() - 1}}, true, norm.attrs.real("epsilon", 1e-5)}, rows.dtype());
   return normal.replacement.empty() ? normal : b.reshape(normal.replacement[0], x.shape());
 }
 

@@ -65,7 +65,7 @@ Legalised draw_for_no_rows(Builder& b, const Call& call, const Node&, Corners& c
 Legalised attention_to_nothing(Builder& b, const Call& call, const Node&, Corners&) {
   const auto shape = infer_types(call)[0].shape;
   if (call.outputs > 1 || !shape || !b.can_compute(*shape) || !call.input(1).has_rank()) return std::nullopt;
-  Dims sizes = concatenated(*shape, {call.input(1).dim(-2)});
+  Dims sizes = concatenated(*shape, {call.input(1).dim(-2), call.input(1).dim(-1)});
   std::erase_if(sizes, [](const Dim& size) { return provably_less_equal(1, size); });
   if (sizes.empty()) return std::nullopt;
   return b.if_else(

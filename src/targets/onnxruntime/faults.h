@@ -16,6 +16,7 @@ inline constexpr size_t kMostPooledAxes = 3;
 inline bool is_marked_exact(const Node& node) { return node.attrs.has(kExact); }
 
 void add_kernel_types(Target& target);
+RewriteRules transformer_spellings();
 
 Faults arithmetic_faults();
 Faults empty_tensor_faults();

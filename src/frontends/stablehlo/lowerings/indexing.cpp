@@ -294,7 +294,17 @@ Values combined_at(Builder& b, const SourceOp& op, const Values& views, Value po
   return results;
 }
 
-// As XLA does, it skips the whole of a window that sticks out. Such windows go to a spare position behind the operand.
+// Whether no two windows meet, wherever their starts are clamped to.
+bool windows_stay_apart(const Starts& starts, const DimensionNumbers& numbers, const Dims& window) {
+  if (product(starts.batch) == 1 || std::ssize(numbers.index_batching) == std::ssize(starts.batch)) return true;
+  return std::ranges::any_of(numbers.indexed, [&](int64_t axis) {
+    const auto known = starts.along[axis] && window[axis] == 1 ? starts.along[axis].constant_ints() : std::nullopt;
+    return known && product(starts.batch) == std::ssize(*known) && *known == axis_range(0, std::ssize(*known));
+  });
+}
+
+// As XLA does, it skips the whole of a window that sticks out. Such a window writes back what is there, or if that could
+// undo another's write, it goes to a spare position behind the operand, which costs two copies of that.
 Values scatter(Builder& b, const SourceOp& op) {
   const auto count = static_cast<int64_t>(op.outputs);
   Values operands = sublist(of_length(op.inputs, 2 * count + 1, "inputs"), 0, count);
@@ -313,22 +323,27 @@ Values scatter(Builder& b, const SourceOp& op) {
   for (size_t i = 0; i < window_axes.size(); ++i) window[window_axes[i]] = updates[0].dim(numbers.window_axes[i]);
   const Value inside = clamp_and_check(b, starts, numbers.indexed, shape, window);
   const bool may_skip = inside.uniform() != 1.0;
+  const bool writes_back = may_skip && count == 1 && windows_stay_apart(starts, numbers, window) &&
+                           ScalarFunction(b, op, 0, {operands[0], operands[0]}, 1).combiner(0) == Combiner::kReplace;
 
   const Addressing addressing(b, shape, partial_axes(starts, shape, window));
   const int64_t axis = addressing.axis();
   Value positions = addressing.positions(starts, window);
-  if (may_skip) {
-    positions = b.where(b.unsqueeze(inside, axis_range(inside.rank(), positions.rank())), positions,
-                        b.dim(addressing.length()));
-  }
-  positions = b.reshape(positions, {product(positions.shape())});
+  const Value counts = b.unsqueeze(inside, axis_range(inside.rank(), may_skip ? positions.rank() : 0));
+  const Dims covered = positions.shape();
+  if (may_skip && !writes_back) positions = b.where(counts, positions, b.dim(addressing.length()));
+  positions = b.reshape(positions, {product(covered)});
   for (int64_t i = 0; i < count; ++i) {
     operands[i] = addressing.view(operands[i]);
     Dims spare(operands[i].rank(), 0);
-    spare[axis] = may_skip;
+    spare[axis] = may_skip && !writes_back;
     operands[i] = b.pad(operands[i], Dims(spare.size(), 0), spare);
     updates[i] = b.reshape(relabelled(b, updates[i], labels, addressing.labels(starts, window)),
                            addressing.around(positions.shape()));
+  }
+  if (writes_back) {
+    const Value flags = b.reshape(b.broadcast_to(counts, covered), positions.shape());
+    updates[0] = b.where(placed_at(b, flags, {axis}, updates[0].rank()), updates[0], b.gather(operands[0], positions, axis));
   }
   Values results = combined_at(b, op, operands, positions, updates, axis);
   for (Value& x : results) x = addressing.restore(b.slice_axis(x, axis, 0, addressing.length()));

@@ -1,18 +1,48 @@
+#include "passes/control_flow/unrolling.h"
+
+#include "ops/operators.h"
 #include "ops/rebuild.h"
-#include "targets/plain_tensors.h"
+#include "ops/value_facts.h"
 
 namespace tensorferry {
 namespace {
 
-constexpr int64_t kMostTrips = 64;
+constexpr int64_t kMostTrips = 128;
 // For the whole model, so that loops inside loops cannot multiply without end.
 constexpr int64_t kMostAddedNodes = 100'000;
 
+// Whether the value is a matrix that this trip takes from a stack of weights, perhaps cast, scaled or rearranged.
+bool is_from_stack(Value value, const Graph& body, int depth = 6) {
+  const Node* node = value.producer();
+  if (depth == 0 || value.graph() != &body || !value.has_rank() || value.rank() < 2) return false;
+  const Node* scan = !node && body.owner()->op == Op::kScan ? body.owner() : nullptr;
+  if (scan) return std::ssize(scan->inputs()) - value.index() <= scan->attrs.integer("num_scan_inputs") && scan->input(value.index()).constant();
+  if (!node) return false;
+  if (node->op.is(Op::kGather, Op::kSlice) && !body.defines(node->input(0)))
+    return ValueFacts().is_fixed(value) && std::ranges::any_of(node->inputs(), [&](Value x) { return x && body.defines(x); });
+  const bool passes_on = moves_elements(node->op) || node->op.is(Op::kCast, Op::kDequantizeLinear, Op::kMul, Op::kSub);
+  return passes_on && is_from_stack(node->input(0), body, depth - 1);
+}
+
+bool is_costly(const Node& loop) {
+  if (loop.op == Op::kLoop && loop.optional_input(0) && loop.input(0).uniform() == 1.0) return true;
+  const Graph& body = loop.region(0);
+  return std::ranges::any_of(body.nodes(), [&](const Node* node) {
+    if (!is_layer(node->op) || node->inputs().size() < 2) return false;
+    const auto varies = [&](size_t i) { return body.defines(node->input(i)); };
+    return varies(0) && varies(1) && (is_from_stack(node->input(0), body) || is_from_stack(node->input(1), body));
+  });
+}
+
+bool is_loop(const Node& node) { return node.op.is(Op::kLoop, Op::kScan) && !node.regions().empty(); }
+
 class Unroller {
  public:
+  explicit Unroller(bool (*is_wanted)(const Node&)) : is_wanted_(is_wanted) {}
+
   std::optional<Values> operator()(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
-    if (node.op == Op::kLoop) return loop(rebuilder, node, inputs);
-    return node.op == Op::kScan ? scan(rebuilder, node, inputs) : std::nullopt;
+    if (!is_loop(node) || !is_wanted_(node)) return std::nullopt;
+    return node.op == Op::kLoop ? loop(rebuilder, node, inputs) : scan(rebuilder, node, inputs);
   }
 
  private:
@@ -26,7 +56,7 @@ class Unroller {
     Builder& b = rebuilder.builder();
     const Graph& body = node.region(0);
     const double trips = inputs[0] ? inputs[0].uniform().value_or(0) : 0;
-    const bool never_breaks = body.results()[0] == body.arguments()[1] || body.results()[0].uniform() == 1.0;
+    const bool never_breaks = trips == 1 || body.results()[0] == body.arguments()[1] || body.results()[0].uniform() == 1.0;
     if (!never_breaks || (inputs[1] && inputs[1].uniform() != 1.0) || !can_afford(trips, body)) return std::nullopt;
     Values carried = sublist(inputs, 2);
     std::vector<Values> rows(node.outputs().size() - carried.size());
@@ -70,11 +100,18 @@ class Unroller {
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(results[carried.size() + i]);
   }
 
+  bool (*is_wanted_)(const Node&);
   int64_t added_nodes_ = 0;
 };
 
 }  // namespace
 
-Model unroll_short_loops(const Model& model) { return rebuild(model, Unroller()); }
+Model unroll_short_loops(const Model& model) { return rebuild(model, Unroller(is_loop)); }
+
+void unroll_costly_loops(Model& model) {
+  bool has_any = false;
+  walk(model.main(), [&](const Node& node) { has_any = has_any || (is_loop(node) && is_costly(node)); });
+  if (has_any) model = rebuild(model, Unroller(is_costly));
+}
 
 }  // namespace tensorferry
