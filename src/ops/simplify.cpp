@@ -85,6 +85,21 @@ Value simplify_slice(Builder&, const Call& call, const Type& result) {
   return takes_all ? call.input(0) : layer_of_stack(call);
 }
 
+// A loop that is unrolled fills a stack layer by layer.
+Value simplify_scatter(Builder& b, const Call& call, const Type&) {
+  const Value x = call.input(0);
+  const Value index = call.input(1);
+  const Node* stack = x.produced_by(Op::kConcat);
+  const bool is_stack =
+      stack ? stack->attrs.integer("axis") == 0 && is_stack_of_layers(*stack)
+            : x.constant() && x.constant()->is_splat() && x.rank() > 2 && x.dim(0).value() <= kMostLayers;
+  if (!is_stack || !index.constant() || index.constant()->dims() != Ints{1, 1} ||
+      call.attrs.text("reduction", "none") != "none")
+    return {};
+  const int64_t layer = index.constant_ints()->front();
+  return layer >= 0 && layer < x.dim(0).value() ? with_layer(b, x, layer, call.input(2)) : Value();
+}
+
 Value simplify_pad(Builder&, const Call& call, const Type&) {
   return call.input(1).uniform() == 0.0 ? call.input(0) : Value();
 }
@@ -181,7 +196,7 @@ Rule find_rule(Op op) {
       {Op::kCast, simplify_cast},           {Op::kConcat, simplify_concat},   {Op::kExpand, simplify_expand},
       {Op::kIdentity, simplify_identity},   {Op::kNot, simplify_logical_not}, {Op::kPad, simplify_pad},
       {Op::kSlice, simplify_slice},         {Op::kSplit, simplify_split},     {Op::kTile, if_shape_is_kept},
-      {Op::kTranspose, simplify_transpose}, {Op::kGather, simplify_gather},
+      {Op::kTranspose, simplify_transpose}, {Op::kGather, simplify_gather},   {Op::kScatterND, simplify_scatter},
   };
   if (is_reshaping(op)) return simplify_reshaping;
   if (is_broadcasting(op)) return simplify_broadcasting;
@@ -205,13 +220,15 @@ std::optional<Ints> constant_reshape_target(const Type& from, const Dims& to) {
 }
 
 bool is_stack_of_layers(const Node& concat) {
-  // Keeps the time linear when each layer of a tall stack is read.
-  constexpr size_t kMostLayers = 128;
-  const auto is_one_layer = [&](Value x) {
-    return x.has_rank() && x.dim(concat.attrs.integer("axis")) == 1 &&
-           (x.constant() || (x.producer() && is_reshaping(x.producer()->op)));
-  };
+  const auto is_one_layer = [&](Value x) { return x.has_rank() && x.dim(concat.attrs.integer("axis")) == 1; };
   return concat.inputs().size() <= kMostLayers && std::ranges::all_of(concat.inputs(), is_one_layer);
+}
+
+Value with_layer(Builder& b, Value stack, int64_t index, Value layer) {
+  Values layers;
+  for (int64_t i = 0; i < stack.dim(0).value(); ++i)
+    layers.push_back(i == index ? layer : b.slice_axis(stack, 0, i, i + 1));
+  return b.concat(layers, 0);
 }
 
 std::optional<int64_t> layer_taken_by(const Call& call, int64_t axis) {
@@ -222,7 +239,8 @@ std::optional<int64_t> layer_taken_by(const Call& call, int64_t axis) {
     return takes_one && axes->front().start.is_static() ? std::optional(axes->front().start.value()) : std::nullopt;
   }
   if (call.op != Op::kGather || normalize_axis(call.attrs.integer("axis", 0), x.rank()) != axis) return std::nullopt;
-  const auto index = call.input(1).constant() && call.input(1).rank() == 0 ? call.input(1).constant_ints() : std::nullopt;
+  const auto index =
+      call.input(1).constant() && call.input(1).rank() == 0 ? call.input(1).constant_ints() : std::nullopt;
   const bool is_within = index && index->front() >= 0 && provably_less_equal(index->front() + 1, x.dim(axis));
   return is_within ? std::optional(index->front()) : std::nullopt;
 }

@@ -223,9 +223,9 @@ Facts of_arithmetic(const Node& node, const std::vector<Facts>& in) {
     mean.nan |= op == Op::kReduceMean && !provably_less_equal(1, reduced_count(node));
     return mean;
   }
-  constexpr Op::Id kTame[] = {Op::kCelu,      Op::kElu,   Op::kGelu,       Op::kHardSwish, Op::kLRN,
-                              Op::kLeakyRelu, Op::kLog1p, Op::kLogSoftmax, Op::kMish,      Op::kPRelu,
-                              Op::kResize, Op::kRotaryEmbedding, Op::kSelu,  Op::kSum,        Op::kSwish};
+  constexpr Op::Id kTame[] = {Op::kCelu,  Op::kElu,        Op::kGelu, Op::kHardSwish, Op::kLRN,    Op::kLeakyRelu,
+                              Op::kLog1p, Op::kLogSoftmax, Op::kMish, Op::kPRelu,     Op::kResize, Op::kRotaryEmbedding,
+                              Op::kSelu,  Op::kSum,        Op::kSwish};
   const bool has_domain = op == Op::kLog1p && x.low <= -1;
   return !has_domain && (contains(kTame, op) || is_layer(op) || has_trait(op, kNormalizes)) ? tame(in) : Facts();
 }

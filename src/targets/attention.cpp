@@ -59,7 +59,8 @@ class AttentionSpeller {
         bias_(node.optional_input(3)),
         visible_(node.optional_input(4)),
         fill_(node.optional_input(5)),
-        softmax_type_(static_cast<DType>(node.attrs.integer("softmax_precision", static_cast<int64_t>(queries_.dtype())))),
+        softmax_type_(
+            static_cast<DType>(node.attrs.integer("softmax_precision", static_cast<int64_t>(queries_.dtype())))),
         is_causal_(visible_ && is_causal_mask(visible_, queries_.dim(2), keys_.dim(2))) {}
 
   Rewrite as_operator() {
@@ -91,7 +92,8 @@ class AttentionSpeller {
                              : b_.where(b_.equal(ranked, lowest), lowest * (1 - epsilon_of(softmax_type_)), ranked);
     inputs.push_back(b_.broadcast_to(raised, {ranked.dim(0), ranked.dim(1), result[2], length}));
     Value y = b_.op(Op::kAttention, inputs, attrs);
-    if (facts.minus_infinity && !zeroes_hidden()) y = b_.add(y, b_.mul(b_.reduce(Op::kReduceMax, ranked, {3}, true), 0));
+    if (facts.minus_infinity && !zeroes_hidden())
+      y = b_.add(y, b_.mul(b_.reduce(Op::kReduceMax, ranked, {3}, true), 0));
     return b_.cast(without_blind_rows(y), values_.dtype());
   }
 
@@ -110,7 +112,9 @@ class AttentionSpeller {
   Value with_four_axes(Value mask) const { return b_.unsqueeze(mask, axis_range(0, 4 - mask.rank())); }
 
   // Whether a finite score plus the fill gives the same weights as the fill.
-  bool fill_can_be_added() const { return swallows_scores(fill_) || ((is_causal_ || zeroes_hidden()) && leaves_no_weight(fill_)); }
+  bool fill_can_be_added() const {
+    return swallows_scores(fill_) || ((is_causal_ || zeroes_hidden()) && leaves_no_weight(fill_));
+  }
   Value additive_mask() const { return b_.where(visible_, bias_ ? bias_ : b_.scalar(0, softmax_type_), fill_); }
 
   Value any_visible(const Ints& axes, bool keep_dims) const {
@@ -178,9 +182,13 @@ class AttentionSpeller {
 
 }  // namespace
 
-Rewrite as_attention_operator(Builder& b, const Node& attention) { return AttentionSpeller(b, attention).as_operator(); }
+Rewrite as_attention_operator(Builder& b, const Node& attention) {
+  return AttentionSpeller(b, attention).as_operator();
+}
 
-Rewrite attention_by_products(Builder& b, const Node& attention) { return AttentionSpeller(b, attention).as_products(); }
+Rewrite attention_by_products(Builder& b, const Node& attention) {
+  return AttentionSpeller(b, attention).as_products();
+}
 
 Rewrite as_rotary_operator(Builder& b, const Node& rotary) {
   const Value x = rotary.input(0);
@@ -214,8 +222,9 @@ Rewrite rotary_by_products(Builder& b, const Node& rotary) {
     if (!is_interleaved) return b.concat({first, second}, -1);
     return b.reshape(b.stack({first, second}, -1), concatenated(sublist(first.shape(), 0, -1), {2 * half}));
   };
-  const Values parts = is_interleaved ? Values{b.slice(x, {-1}, {0}, {INT64_MAX}, {2}), b.slice(x, {-1}, {1}, {INT64_MAX}, {2})}
-                                      : b.split(x, -1, {half, half});
+  const Values parts = is_interleaved
+                           ? Values{b.slice(x, {-1}, {0}, {INT64_MAX}, {2}), b.slice(x, {-1}, {1}, {INT64_MAX}, {2})}
+                           : b.split(x, -1, {half, half});
   const Value straight = b.mul(x, paired(rotary.input(1), rotary.input(1)));
   const Value sines = paired(b.neg(rotary.input(2)), rotary.input(2));
   return b.add(straight, b.mul(paired(parts[1], parts[0]), sines));

@@ -72,7 +72,8 @@ class Widener {
     const Node* node = value.producer();
     Level level = node && sums(node->op) ? Level::kSummed : Level::kExact;
     for (const Value source : sources) level = source ? std::max(level, levels_[source.id()]) : level;
-    if (level == Level::kSummed && node && value.dtype() == DType::kBF16 && is_smooth(node->op) && !only_rearranges(node->op))
+    if (level == Level::kSummed && node && value.dtype() == DType::kBF16 && is_smooth(node->op) &&
+        !only_rearranges(node->op))
       level = Level::kNoisy;
     return is_float(value.dtype()) && std::exchange(levels_[value.id()], level) != level;
   }
@@ -97,7 +98,8 @@ class Widener {
       return values;
     };
     return rebuilder.copy_loop(
-        loop, inputs, [&](const Values& values) { return each_noisy(values, [&](Value x) { return unrounded(b, x); }); },
+        loop, inputs,
+        [&](const Values& values) { return each_noisy(values, [&](Value x) { return unrounded(b, x); }); },
         [&](const Values& values) { return each_noisy(values, [&](Value x) { return b.cast(x, DType::kBF16); }); });
   }
 
@@ -108,9 +110,8 @@ class Widener {
 
 void compute_bfloat16_in_float32(Model& model) {
   bool has_bfloat16 = false;
-  walk(model.main(), [&](const Node& node) {
-    has_bfloat16 |= !node.outputs().empty() && node.output().dtype() == DType::kBF16;
-  });
+  walk(model.main(),
+       [&](const Node& node) { has_bfloat16 |= !node.outputs().empty() && node.output().dtype() == DType::kBF16; });
   if (has_bfloat16) model = rebuild(model, Widener(model));
 }
 

@@ -66,7 +66,7 @@ std::vector<std::filesystem::path> test_files() {
 }
 
 RewriteRules every_rule() {
-  RewriteRules rules = joined({shared_rules(), attention_rules()});
+  RewriteRules rules = joined({shared_rules(), attention_rules(), rotary_rules()});
   for (const auto& [engine, target] : known_targets()) {
     rules = joined({rules, target.spellings, composite_spellings(target, kNewestOpset)});
   }

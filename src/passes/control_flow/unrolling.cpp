@@ -16,10 +16,13 @@ bool is_from_stack(Value value, const Graph& body, int depth = 6) {
   const Node* node = value.producer();
   if (depth == 0 || value.graph() != &body || !value.has_rank() || value.rank() < 2) return false;
   const Node* scan = !node && body.owner()->op == Op::kScan ? body.owner() : nullptr;
-  if (scan) return std::ssize(scan->inputs()) - value.index() <= scan->attrs.integer("num_scan_inputs") && scan->input(value.index()).constant();
+  if (scan)
+    return std::ssize(scan->inputs()) - value.index() <= scan->attrs.integer("num_scan_inputs") &&
+           scan->input(value.index()).constant();
   if (!node) return false;
   if (node->op.is(Op::kGather, Op::kSlice) && !body.defines(node->input(0)))
-    return ValueFacts().is_fixed(value) && std::ranges::any_of(node->inputs(), [&](Value x) { return x && body.defines(x); });
+    return ValueFacts().is_fixed(value) &&
+           std::ranges::any_of(node->inputs(), [&](Value x) { return x && body.defines(x); });
   const bool passes_on = moves_elements(node->op) || node->op.is(Op::kCast, Op::kDequantizeLinear, Op::kMul, Op::kSub);
   return passes_on && is_from_stack(node->input(0), body, depth - 1);
 }
@@ -56,7 +59,8 @@ class Unroller {
     Builder& b = rebuilder.builder();
     const Graph& body = node.region(0);
     const double trips = inputs[0] ? inputs[0].uniform().value_or(0) : 0;
-    const bool never_breaks = trips == 1 || body.results()[0] == body.arguments()[1] || body.results()[0].uniform() == 1.0;
+    const bool never_breaks =
+        trips == 1 || body.results()[0] == body.arguments()[1] || body.results()[0].uniform() == 1.0;
     if (!never_breaks || (inputs[1] && inputs[1].uniform() != 1.0) || !can_afford(trips, body)) return std::nullopt;
     Values carried = sublist(inputs, 2);
     std::vector<Values> rows(node.outputs().size() - carried.size());

@@ -106,6 +106,14 @@ Rewrite matmul_without_reshapes(Builder& b, const Node& reshape) {
   return b.matmul(x, weights);
 }
 
+// An einsum that sums over nothing, as with the mask of heads in transformers.
+Rewrite product_without_sum(Builder& b, const Node& product) {
+  const Value x = product.input(0);
+  const Value y = product.input(1);
+  const bool sums_nothing = x.rank() > 1 && y.rank() > 1 && x.dim(-1) == 1 && y.dim(-2) == 1;
+  return sums_nothing && (x.dim(-2) == 1 || y.dim(-1) == 1) && y.rank() > 2 ? b.mul(x, y) : Rewrite();
+}
+
 // A power spectrum is written `abs(x) ** 2`.
 Rewrite square_of_magnitude(Builder& b, const Node& product) {
   const Node* magnitude = product.input(0).produced_by(Op::kAbs);
@@ -155,6 +163,7 @@ RewriteRules arithmetic_rules() {
       {Op::kAdd, "subtraction", add_negation},
       {Op::kDiv, "mean", sum_to_mean},
       {Op::kDiv, "merging scales", merge_scales},
+      {Op::kMatMul, "product without a sum", product_without_sum},
       {Op::kMax, "Clip", bound_to_clip},
       {Op::kMin, "Clip", bound_to_clip},
       {Op::kMul, "mean", sum_to_mean},
@@ -169,7 +178,8 @@ RewriteRules arithmetic_rules() {
       {Op::kWhere, "select by a negation", select_by_negation},
       {Op::kWhere, "select by a narrow mask", select_by_narrow_mask},
   };
-  for (const Op::Id op : {Op::kAdd, Op::kDiv, Op::kMul, Op::kSub}) rules.push_back({op, "narrowing a constant", narrow_constant});
+  for (const Op::Id op : {Op::kAdd, Op::kDiv, Op::kMul, Op::kSub})
+    rules.push_back({op, "narrowing a constant", narrow_constant});
   return rules;
 }
 

@@ -139,6 +139,23 @@ Rewrite simplify_gather(Builder& b, const Node& gather) {
   return counts_up_to(indices) == x.dim(gather.attrs.integer("axis", 0)) ? x : Rewrite();
 }
 
+// JAX takes every second element with a gather.
+Rewrite progression_as_slice(Builder& b, const Node& gather) {
+  const Value x = gather.input(0);
+  const int64_t axis = normalize_axis(gather.attrs.integer("axis", 0), x.rank());
+  const bool is_short_list =
+      gather.input(1).constant() && gather.input(1).rank() == 1 && gather.input(1).constant()->count() <= kSmallTensor;
+  const Ints indices = is_short_list && !gather.output().elements() ? *gather.input(1).constant_ints() : Ints();
+  const auto is_within = [&](int64_t index) {
+    return index >= 0 && index < INT32_MAX && provably_less_equal(index + 1, x.dim(axis));
+  };
+  if (indices.size() < 2 || !std::ranges::all_of(indices, is_within) || indices[1] <= indices[0]) return {};
+  const int64_t step = indices[1] - indices[0];
+  const auto is_uneven = [&](int64_t index, int64_t next) { return next - index != step; };
+  if (std::ranges::adjacent_find(indices, is_uneven) != indices.end()) return {};
+  return b.slice(x, {axis}, {indices[0]}, {indices.back() + 1}, {step});
+}
+
 // Where(i < 0, i + size, i), as Keras's Embedding has it: Gather counts negative indices from the end itself.
 Rewrite gather_from_the_end(Builder& b, const Node& gather) {
   const Node* where = gather.input(1).produced_by(Op::kWhere);
@@ -252,6 +269,7 @@ RewriteRules movement_rules() {
       {Op::kSqueeze, "indexing", index_by_gather},
       {Op::kUnsqueeze, "keeping a gathered axis", keep_gathered_axis},
       {Op::kGather, "indices from the end", gather_from_the_end},
+      {Op::kGather, "even steps", progression_as_slice},
   };
   for (const Op::Id op : {Op::kReshape, Op::kSqueeze, Op::kUnsqueeze, Op::kTranspose}) {
     rules.push_back({op, "rearranging quantized weights", move_into_quantized_weights});

@@ -70,7 +70,8 @@ std::optional<Mean> as_mean(Value value, bool aligned = true) {
   const auto axes = node ? reduced_axes(call_of(*node)) : std::nullopt;
   if (!axes || !value.has_rank()) return std::nullopt;
   const Mean mean{node->input(0), *axes, !!statistic};
-  return (statistic ? mean.is_spread_by(value) : mean.fits(value.shape(), aligned)) ? std::optional(mean) : std::nullopt;
+  return (statistic ? mean.is_spread_by(value) : mean.fits(value.shape(), aligned)) ? std::optional(mean)
+                                                                                    : std::nullopt;
 }
 
 Value root_of_square(Value value) {
@@ -261,7 +262,8 @@ Rewrite from_batch_norm(Builder& b, const Node& norm) {
   const Value source = before_reshapes(x);
   const Value rows =
       source.has_rank() && source.rank() > 0 && source.dim(-1) == x.dim(2) ? source : b.squeeze(x, {0, 3});
-  const Rewrite normal = normalized(b, {{rows, {rows.rank() - 1}}, true, norm.attrs.real("epsilon", 1e-5)}, rows.dtype());
+  const Rewrite normal =
+      normalized(b, {{rows, {rows.rank() - 1}}, true, norm.attrs.real("epsilon", 1e-5)}, rows.dtype());
   return normal.replacement.empty() ? normal : b.reshape(normal.replacement[0], x.shape());
 }
 

@@ -191,7 +191,8 @@ Rewrite select_as_activation(Builder& b, const Node& where) {
   if (*edge == 0 || scalar_of(where.input(1)) != edge) return {};
   if (where.input(2) == x) return is_above ? b.min(x, *edge) : b.max(x, *edge);
   const Node* other = inner_node(where.input(2), is_above ? Op::kMax : Op::kMin);
-  const auto bound = other && other->inputs().size() == 2 && other->input(0) == x ? scalar_of(other->input(1)) : std::nullopt;
+  const auto bound =
+      other && other->inputs().size() == 2 && other->input(0) == x ? scalar_of(other->input(1)) : std::nullopt;
   if (!bound || !(is_above ? *bound <= *edge : *bound >= *edge)) return {};
   return b.clip(x, std::min(*bound, *edge), std::max(*bound, *edge));
 }

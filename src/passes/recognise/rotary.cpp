@@ -109,6 +109,23 @@ Rewrite rotation_by_parts(Builder& b, const Node& root) {
   return decline("its four products are not those of a rotation");
 }
 
+bool picks_rows(const Node& node) {
+  return node.op == Op::kGather &&
+         normalize_axis(node.attrs.integer("axis", 0), node.input(0).rank()) < node.input(0).rank() - 1;
+}
+
+// Columns of what is looked up in a table of sines and cosines, as a look-up in those columns; else null.
+Value from_own_table(Builder& b, const Node& slice) {
+  const Node* gather = slice.op == Op::kSlice ? slice.input(0).producer() : nullptr;
+  const auto axes =
+      gather && picks_rows(*gather) && gather->input(0).constant() ? sliced_axes(call_of(slice)) : std::nullopt;
+  if (!axes || axes->size() != 1 || axes->front().axis != slice.output().rank() - 1 || axes->front().step != 1)
+    return {};
+  const Value columns =
+      b.slice_axis(gather->input(0), -1, axes->front().start, axes->front().start + axes->front().length);
+  return b.op(Op::kGather, {columns, gather->input(1)}, gather->attrs);
+}
+
 // A table with one entry for each pair, if both elements of a pair provably have the same; else null.
 Value once_for_each_pair(Builder& b, Value table, bool is_interleaved, int depth = 8) {
   if (depth == 0 || table.rank() == 0 || !table.dim(-1).is_static()) return {};
@@ -135,13 +152,12 @@ Value once_for_each_pair(Builder& b, Value table, bool is_interleaved, int depth
       repeat->input(0).shape() == concatenated(halved, {1})) {
     return b.squeeze(repeat->input(0), {-1});
   }
+  if (const Value own = from_own_table(b, *node)) return once_for_each_pair(b, own, is_interleaved, depth - 1);
   if (x.dim(-1) != table.dim(-1)) return {};
-  const bool picks_rows =
-      node->op == Op::kGather && normalize_axis(node->attrs.integer("axis", 0), x.rank()) < x.rank() - 1;
   const bool is_pointwise = is_unary_elementwise(node->op) || (peel_once(table) && !x.constant());
   const bool takes_shape = is_reshaping(node->op) || node->op == Op::kExpand;
   const Value inner =
-      picks_rows || is_pointwise || takes_shape ? once_for_each_pair(b, x, is_interleaved, depth - 1) : Value();
+      picks_rows(*node) || is_pointwise || takes_shape ? once_for_each_pair(b, x, is_interleaved, depth - 1) : Value();
   if (!inner) return {};
   if (!takes_shape) return b.op(node->op, concatenated({inner}, sublist(node->inputs(), 1)), node->attrs);
   return node->op == Op::kExpand ? b.broadcast_to(inner, halved) : reshaped_plainly(b, inner, halved);

@@ -32,7 +32,8 @@ struct Statistic {
   std::optional<Axis> reduced(AxisFactors& factors, Value operand, const Arranged& x) const {
     const auto axes = reduced_axes(call_of(*reduction));
     const auto own = axes ? factors.layout_of(operand, x) : std::nullopt;
-    if (!own || factors.flat(pick(*own, other_axes(*axes, operand.rank()))) != factors.flat(layout)) return std::nullopt;
+    if (!own || factors.flat(pick(*own, other_axes(*axes, operand.rank()))) != factors.flat(layout))
+      return std::nullopt;
     return factors.flat(pick(*own, *axes));
   }
 };
@@ -92,6 +93,8 @@ Rewrite fuse_log_softmax(Builder& b, const Node& difference) {
 
 }  // namespace
 
-RewriteRules softmax_rules() { return {{Op::kDiv, "Softmax", fuse_softmax}, {Op::kSub, "LogSoftmax", fuse_log_softmax}}; }
+RewriteRules softmax_rules() {
+  return {{Op::kDiv, "Softmax", fuse_softmax}, {Op::kSub, "LogSoftmax", fuse_log_softmax}};
+}
 
 }  // namespace tensorferry

@@ -25,8 +25,8 @@ Rewrite heads_within_features(Builder& b, const Node& attention) {
   if (inputs.size() > 4 || attention.outputs().size() > 1 || !has_swapped_axes(inputs[1]) ||
       !has_swapped_axes(inputs[2]) || !static_values({inputs[0].dim(1), inputs[1].dim(1)}))
     return {};
-  const Attributes attrs = attention.attrs.with("q_num_heads", inputs[0].dim(1).value())
-                               .with("kv_num_heads", inputs[1].dim(1).value());
+  const Attributes attrs =
+      attention.attrs.with("q_num_heads", inputs[0].dim(1).value()).with("kv_num_heads", inputs[1].dim(1).value());
   const Dims result = pick(attention.output().shape(), swap);
   const auto flat = [](const Dims& shape) { return Dims{shape[0], shape[1], shape[2] * shape[3]}; };
   for (const size_t i : {0, 1, 2}) {

@@ -7,6 +7,7 @@
 #include "frontends/stablehlo/lowerings/scalar_function.h"
 #include "frontends/stablehlo/lowerings/tables.h"
 #include "ops/exact.h"
+#include "ops/simplify.h"
 
 namespace tensorferry::hlo {
 namespace {
@@ -249,25 +250,43 @@ Values written_one_by_one(Builder& b, const ScalarFunction& function, const Valu
   });
 }
 
-// The axes on which windows are not all of the operand.
+// The axes on which windows are not all of the operand, and those between them, so that it need not be transposed.
 Ints partial_axes(const Starts& starts, const Dims& shape, const Dims& window) {
   Ints axes = axis_range(0, std::ssize(shape));
   std::erase_if(axes, [&](int64_t axis) { return !starts.along[axis] && window[axis] == shape[axis]; });
-  return axes;
+  return axes.empty() ? axes : axis_range(axes.front(), axes.back() + 1);
+}
+
+// The layer, if the write goes into part of one of a stack of caches. It then copies only that.
+std::optional<int64_t> only_layer_written(const Starts& starts, const Dims& shape, const Dims& window) {
+  constexpr size_t kFewestAxesOfCaches = 4;
+  const bool is_stack = shape.size() >= kFewestAxesOfCaches && shape[0].is_static() && shape[0].value() > 1 &&
+                        shape[0].value() <= kMostLayers && window[0] == 1;
+  const auto is_computed = [](Value start) { return start && !start.constant(); };
+  const auto layer = starts.along.empty() || !starts.along[0] ? 0 : starts.along[0].uniform();
+  if (!is_stack || !layer || std::ranges::none_of(starts.along, is_computed)) return std::nullopt;
+  return static_cast<int64_t>(*layer);
+}
+
+Value with_window(Builder& b, Value x, Value update, Starts starts) {
+  if (const auto layer = only_layer_written(starts, x.shape(), update.shape())) {
+    starts.along[0] = {};
+    return with_layer(b, x, *layer, with_window(b, b.slice_axis(x, 0, *layer, *layer + 1), update, starts));
+  }
+  const Ints axes = partial_axes(starts, x.shape(), update.shape());
+  if (axes.empty()) return update;
+  const Addressing addressing(b, x.shape(), axes);
+  const Dim count = product(pick(update.shape(), axes));
+  const Value positions = b.reshape(addressing.positions(starts, update.shape()), {count});
+  const Value rows = Addressing(b, update.shape(), axes).view(update);
+  return addressing.restore(
+      written(b, addressing.view(x), positions, rows, addressing.axis(), Combiner::kReplace, true));
 }
 
 Values dynamic_update_slice(Builder& b, const SourceOp& op) {
   const auto [x, update] = op.first<2>();
   if (contains(update.shape(), 0)) return {x};
-  const Starts starts{{}, clamped_starts(b, x, sublist(op.inputs, 2), update.shape())};
-  const Ints axes = partial_axes(starts, x.shape(), update.shape());
-  if (axes.empty()) return {update};
-  const Addressing addressing(b, x.shape(), axes);
-  const Dim count = product(pick(update.shape(), axes));
-  const Value positions = b.reshape(addressing.positions(starts, update.shape()), {count});
-  const Value rows = Addressing(b, update.shape(), axes).view(update);
-  return {
-      addressing.restore(written(b, addressing.view(x), positions, rows, addressing.axis(), Combiner::kReplace, true))};
+  return {with_window(b, x, update, {{}, clamped_starts(b, x, sublist(op.inputs, 2), update.shape())})};
 }
 
 // Clamps the starts, and tells for each window whether it lay inside the operand already.
@@ -303,13 +322,13 @@ bool windows_stay_apart(const Starts& starts, const DimensionNumbers& numbers, c
   });
 }
 
-// As XLA does, it skips the whole of a window that sticks out. Such a window writes back what is there, or if that could
-// undo another's write, it goes to a spare position behind the operand, which costs two copies of that.
+// As XLA does, it skips the whole of a window that sticks out. Such a window writes back what is there, or if that
+// could undo another's write, it goes to a spare position behind the operand, which costs two copies of that.
 Values scatter(Builder& b, const SourceOp& op) {
   const auto count = static_cast<int64_t>(op.outputs);
   Values operands = sublist(of_length(op.inputs, 2 * count + 1, "inputs"), 0, count);
   Values updates = sublist(op.inputs, count + 1);
-  const Dims shape = op.input(0).shape();
+  Dims shape = op.input(0).shape();
   const int64_t rank = std::ssize(shape);
   if (contains(shape, 0) || contains(op.input(count + 1).shape(), 0)) return operands;
   const DimensionNumbers numbers{
@@ -325,6 +344,12 @@ Values scatter(Builder& b, const SourceOp& op) {
   const bool may_skip = inside.uniform() != 1.0;
   const bool writes_back = may_skip && count == 1 && windows_stay_apart(starts, numbers, window) &&
                            ScalarFunction(b, op, 0, {operands[0], operands[0]}, 1).combiner(0) == Combiner::kReplace;
+  const int64_t layer = count == 1 ? only_layer_written(starts, shape, window).value_or(-1) : -1;
+  if (layer >= 0) {
+    starts.along[0] = {};
+    operands[0] = b.slice_axis(operands[0], 0, layer, layer + 1);
+    shape[0] = 1;
+  }
 
   const Addressing addressing(b, shape, partial_axes(starts, shape, window));
   const int64_t axis = addressing.axis();
@@ -343,11 +368,12 @@ Values scatter(Builder& b, const SourceOp& op) {
   }
   if (writes_back) {
     const Value flags = b.reshape(b.broadcast_to(counts, covered), positions.shape());
-    updates[0] = b.where(placed_at(b, flags, {axis}, updates[0].rank()), updates[0], b.gather(operands[0], positions, axis));
+    updates[0] =
+        b.where(placed_at(b, flags, {axis}, updates[0].rank()), updates[0], b.gather(operands[0], positions, axis));
   }
   Values results = combined_at(b, op, operands, positions, updates, axis);
   for (Value& x : results) x = addressing.restore(b.slice_axis(x, axis, 0, addressing.length()));
-  return results;
+  return layer >= 0 ? Values{with_layer(b, op.input(0), layer, results[0])} : results;
 }
 
 }  // namespace
