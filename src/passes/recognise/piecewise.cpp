@@ -3,6 +3,7 @@
 #include <map>
 #include <numbers>
 
+#include "ops/operators.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
 
@@ -46,13 +47,13 @@ class CurveTracer {
     if (const auto number = scalar_of(value); number && std::isfinite(*number))
       return plus_multiple({}, {{kOfOne, 1}}, *number);
     const Node* node = value.producer();
-    if (!node || --budget_ < 0) return std::nullopt;
+    if (!node || !has_trait(node->op, kUnary | kBroadcasts) || --budget_ < 0) return std::nullopt;
     if (node->op == Op::kWhere) {
       const auto holds = truth(node->input(0));
       return holds ? curve(node->input(*holds ? 1 : 2)) : std::nullopt;
     }
     const auto step = peel_once(value);
-    const auto first = node->inputs().empty() ? std::nullopt : curve(step ? step->base : node->input(0));
+    const auto first = curve(step ? step->base : node->input(0));
     if (!first) return std::nullopt;
     const bool is_binary = !step && node->inputs().size() == 2;
     const auto second = is_binary ? curve(node->input(1)) : Curve();
@@ -134,7 +135,7 @@ Value selected_on(const Node& root) {
   for (const Value input : root.op == Op::kWhere ? Values{root.input(0)} : root.inputs()) {
     const Node* node = input.producer();
     if (root.op == Op::kMax && peel_once(input)) return peel_once(input)->base;
-    if (node && (root.op == Op::kWhere || node->op == Op::kRelu) && !node->inputs().empty())
+    if (node && (root.op == Op::kWhere ? is_comparison(node->op) || node->op == Op::kIsNaN : node->op == Op::kRelu))
       return node->input(node->input(0).constant() ? node->inputs().size() - 1 : 0);
   }
   return {};

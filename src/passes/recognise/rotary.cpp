@@ -144,7 +144,7 @@ Value once_for_each_pair(Builder& b, Value table, bool is_interleaved, int depth
   if (const auto pairs = as_pairs(table); pairs && pairs->is_interleaved == is_interleaved)
     return pairs->first == pairs->second ? pairs->first : Value();
   const Node* node = table.producer();
-  if (!node || node->inputs().empty() || !node->input(0).has_rank() || node->input(0).rank() == 0) return {};
+  if (!node || !node->optional_input(0) || !node->input(0).has_rank() || node->input(0).rank() == 0) return {};
   const Value x = node->input(0);
   const Dims halved = concatenated(sublist(table.shape(), 0, -1), {half});
   if (const Node* repeat = before_reshapes(table).produced_by(Op::kExpand);
