@@ -7,7 +7,7 @@
 #include "ops/infer.h"
 #include "ops/operators.h"
 #include "passes/matching.h"
-#include "passes/optimise/equal_weights.h"
+#include "passes/optimise/weight_relations.h"
 #include "passes/rules.h"
 #include "recipes/indices.h"
 
@@ -149,7 +149,7 @@ Rewrite narrow_constant(Builder& b, const Node& root) {
   for (int64_t axis = -std::min(given->rank(), other.rank()); axis < 0; ++axis) {
     if (other.dim(axis) == 1 || other.dim(axis) != root.input(side).dim(axis)) continue;
     const Tensor first = sliced(narrow, axis + given->rank(), 0, 1);
-    if (have_equal_contents(broadcast_to(first, narrow.dims()), narrow)) narrow = first;
+    if (RelationFinder(narrow).equals(broadcast_to(first, narrow.dims()))) narrow = first;
   }
   Values inputs = root.inputs();
   inputs[side] = b.constant(narrow);

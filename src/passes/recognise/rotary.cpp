@@ -2,7 +2,7 @@
 #include "ops/infer.h"
 #include "ops/operators.h"
 #include "passes/matching.h"
-#include "passes/optimise/equal_weights.h"
+#include "passes/optimise/weight_relations.h"
 #include "passes/rules.h"
 
 namespace tensorferry {
@@ -79,7 +79,7 @@ std::optional<RotatedTerm> as_rotated_term(Value value) {
 
 bool are_same_table(Value x, Value y) {
   return x == y || (x.constant() && y.constant() && identical(x.type(), y.type()) &&
-                    have_equal_contents(*x.constant(), *y.constant()));
+                    RelationFinder(*x.constant()).equals(*y.constant()));
 }
 
 Value rotary(Builder& b, Value x, Value cosines, Value sines, bool is_interleaved) {
@@ -135,11 +135,7 @@ Value once_for_each_pair(Builder& b, Value table, bool is_interleaved, int depth
       return is_interleaved ? b.slice(table, {-1}, {which}, {INT64_MAX}, {2})
                             : b.slice_axis(table, -1, which * half, (which + 1) * half);
     };
-    const Value first = part(0);
-    const Value second = part(1);
-    return first.constant() && second.constant() && have_equal_contents(*first.constant(), *second.constant())
-               ? first
-               : Value();
+    return are_same_table(part(0), part(1)) ? part(0) : Value();
   }
   if (const auto pairs = as_pairs(table); pairs && pairs->is_interleaved == is_interleaved)
     return pairs->first == pairs->second ? pairs->first : Value();
