@@ -29,6 +29,27 @@ Folded evaluate_one(const Evaluation& e) {
   return element_count(e.dims) == 0 ? Tensor::zeros(e.dtype, e.dims) : operator_of(e.call.op).fold(e);
 }
 
+std::optional<std::vector<Tensor>> evaluate_all(const Call& call, const std::vector<std::optional<Tensor>>& inputs,
+                                                const Types& results, int64_t most_walked) {
+  std::vector<Tensor> tensors;
+  int64_t split_start = 0;
+  for (const Type& result : results) {
+    const auto dims = result.shape ? static_values(*result.shape) : std::nullopt;
+    if (!dims) return std::nullopt;
+    const Evaluation evaluation{call, inputs, result.dtype, *dims, tensors.size(), most_walked};
+    if (call.op == Op::kSplit) {
+      const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), std::ssize(*dims));
+      tensors.push_back(sliced(evaluation.input(0), axis, split_start, (*dims)[axis]));
+      split_start += (*dims)[axis];
+    } else if (const Folded tensor = evaluate_one(evaluation)) {
+      tensors.push_back(*tensor);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return tensors;
+}
+
 // A deferred operand is computed anew for each use, so the work may double with each step of a chain.
 bool is_slow_to_read(const Tensor& tensor) {
   constexpr int kDeepestExpression = 32;
@@ -167,23 +188,7 @@ Folded elementwise(const Evaluation& e) {
 
 std::optional<std::vector<Tensor>> evaluate(const Call& call, const std::vector<std::optional<Tensor>>& inputs,
                                             const Types& results) {
-  std::vector<Tensor> tensors;
-  int64_t split_start = 0;
-  for (const Type& result : results) {
-    const auto dims = result.shape ? static_values(*result.shape) : std::nullopt;
-    if (!dims) return std::nullopt;
-    const Evaluation evaluation{call, inputs, result.dtype, *dims, tensors.size()};
-    if (call.op == Op::kSplit) {
-      const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), std::ssize(*dims));
-      tensors.push_back(sliced(evaluation.input(0), axis, split_start, (*dims)[axis]));
-      split_start += (*dims)[axis];
-    } else if (const Folded tensor = evaluate_one(evaluation)) {
-      tensors.push_back(*tensor);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return tensors;
+  return evaluate_all(call, inputs, results, kMostEager);
 }
 
 std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) {
@@ -207,7 +212,8 @@ std::optional<std::vector<Tensor>> fold(const Call& call, const Types& results) 
     }
     budget += size_in_file(tensor);
   }
-  auto tensors = evaluate(call, inputs, results);
+  // No budget spans the nodes of a model, so each gets little time.
+  auto tensors = evaluate_all(call, inputs, results, 2 * kSmallTensor);
   if (!tensors) return std::nullopt;
   for (const Tensor& tensor : *tensors) budget -= size_in_file(tensor);
   return budget >= 0 ? tensors : std::nullopt;

@@ -22,7 +22,7 @@ std::optional<int64_t> index_below(int64_t size, int64_t index, const Evaluation
 Positions element_positions(const Evaluation& e) {
   const Ints& dims = e.input(0).dims();
   const Tensor& indices = e.input(1);
-  if (indices.count() > kMostEager || indices.rank() != std::ssize(dims)) return std::nullopt;
+  if (indices.count() > e.most_walked || indices.rank() != std::ssize(dims)) return std::nullopt;
   const int64_t axis = normalize_axis(e.call.attrs.integer("axis", 0), indices.rank());
   const auto exceeds = [&](int64_t other) { return indices.dims()[other] > dims[other]; };
   if (std::ranges::any_of(other_axes({axis}, indices.rank()), exceeds)) return std::nullopt;
@@ -42,14 +42,14 @@ Positions slice_positions(const Evaluation& e) {
   const Ints& dims = e.input(0).dims();
   const Tensor& indices = e.input(1);
   const int64_t batch_rank = e.call.attrs.integer("batch_dims", 0);
-  if (indices.count() == 0 || indices.count() > kMostEager || batch_rank < 0 || batch_rank >= indices.rank())
+  if (indices.count() == 0 || indices.count() > e.most_walked || batch_rank < 0 || batch_rank >= indices.rank())
     return std::nullopt;
   const int64_t depth = indices.dims().back();
   const Ints batch = sublist(dims, 0, batch_rank);
   if (batch_rank + depth > std::ssize(dims) || batch != sublist(indices.dims(), 0, batch_rank)) return std::nullopt;
   const int64_t slices = indices.count() / depth;
   const int64_t length = element_count(sublist(dims, batch_rank + depth));
-  if (length > kMostEager / slices) return std::nullopt;
+  if (length > e.most_walked / slices) return std::nullopt;
   const int64_t slices_in_batch = slices / element_count(batch);
   const Ints numbers = indices.ints();
   Ints positions;
@@ -152,7 +152,7 @@ struct AxisLines {
 // For each element of the result, which has the best few of each line, the index of that one in its line.
 Positions ranked_indices(const Evaluation& e, int64_t axis, int64_t kept, bool largest, bool last_wins) {
   const Tensor& x = e.input(0);
-  if (x.count() == 0 || x.count() > kMostEager || !is_computable(x.dtype())) return std::nullopt;
+  if (x.count() == 0 || x.count() > e.most_walked || !is_computable(x.dtype())) return std::nullopt;
   const Floats numbers = x.floats();
   // Sources differ on where NaN and -0 rank, and a double blurs large integers.
   const auto is_unclear = [&](double number) {
@@ -210,7 +210,7 @@ Folded top_k(const Evaluation& e) {
 
 Folded cumulative_sum(const Evaluation& e) {
   const Tensor& x = e.input(0);
-  if (x.count() > kMostEager || e.input(1).count() != 1 || !has_plain_arithmetic(e.dtype)) return std::nullopt;
+  if (x.count() > e.most_walked || e.input(1).count() != 1 || !has_plain_arithmetic(e.dtype)) return std::nullopt;
   const int64_t axis = normalize_axis(e.input(1).ints()[0], x.rank());
   const AxisLines lines(x.dims(), axis);
   const bool reverse = e.call.attrs.flag("reverse");

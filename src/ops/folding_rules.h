@@ -12,6 +12,8 @@ struct Evaluation {
   Ints dims;
   /// Which of the results is wanted.
   size_t output;
+  /// How many elements a rule may take one at a time.
+  int64_t most_walked;
 
   bool has(size_t index) const { return index < inputs.size() && inputs[index]; }
   const Tensor& input(size_t index) const {

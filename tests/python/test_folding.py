@@ -52,7 +52,7 @@ ROWS = np.array([[2], [-1], [0]])
 PLACES = np.array([[3, 0], [-1, 3]])
 CALLS = [
     *((f"y = ScatterND<reduction='{r}'>(a, b, a)", TIES, ROWS) for r in ("add", "mul", "max", "min")),
-    ("y = ScatterND<reduction='add'>(a, b, c)", normal(3, 700), ROWS, normal(3, 700, seed=1)),
+    ("y = ScatterND<reduction='add'>(a, b, c)", normal(3, 500), ROWS, normal(3, 500, seed=1)),
     ("y = ScatterND(a, b, c)", normal(3, 4), np.array([[0, 1], [2, -1]]), normal(2)),
     ("y = ScatterElements<axis=1, reduction='add'>(a, b, c)", normal(3, 4), PLACES, normal(2, 2)),
     ("y = GatherElements<axis=-1>(a, b)", normal(3, 4), PLACES),
