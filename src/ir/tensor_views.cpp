@@ -17,6 +17,10 @@ class LoadedOnDemand {
     if (bytes_.empty()) bytes_ = tensor_.bytes();
     return bytes_;
   }
+  bool is_loaded() {
+    const std::lock_guard lock(mutex_);
+    return !bytes_.empty();
+  }
   void drop() {
     const std::lock_guard lock(mutex_);
     bytes_ = {};
@@ -68,8 +72,12 @@ Tensor strided(const Tensor& source, const StridedLayout& layout) {
   if (contiguous) return contiguous_part(source, walk.offset, layout.dims);
 
   const auto bytes = std::make_shared<LoadedOnDemand>(source);
-  const auto read = [bytes, walk, width = byte_size(source.dtype())](int64_t first, int64_t length, char* out) {
-    strided_copy(bytes->get().data(), walk, width, first, length, out);
+  const auto read = [source, bytes, walk, width = byte_size(source.dtype())](int64_t first, int64_t length, char* out) {
+    // Weights are told apart by a few elements, which is not worth loading them for.
+    constexpr int64_t kSample = 4;
+    if (length > kSample || source.stored_bytes() || bytes->is_loaded())
+      return strided_copy(bytes->get().data(), walk, width, first, length, out);
+    for (int64_t i = 0; i < length; ++i) source.read(walk.position_of(first + i), 1, out + i * width);
   };
   return Tensor::deferred(source.dtype(), layout.dims, read, {source}, [bytes] { bytes->drop(); });
 }
