@@ -1,4 +1,6 @@
 // Sources widen bytes and then multiply them. ONNX Runtime has fast kernels only for the bytes themselves.
+#include <cmath>
+
 #include "ops/operators.h"
 #include "passes/matching.h"
 #include "recipes/quantization.h"
