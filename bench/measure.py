@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,16 +78,20 @@ def run(session: onnxruntime.InferenceSession, inputs: Sequence[Any]) -> Any:
     return session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
 
 
-def latencies_ms(paths: Sequence[Path], inputs: Sequence[Any], runs: int = 30) -> list[float]:
-    """The median processor time of a run on one thread. The models take turns, so that load affects them alike."""
-    sessions = [open_session(path) for path in paths]
-    times: list[list[float]] = [[] for _ in sessions]
+def medians_ms(jobs: Sequence[Callable[[], object]], runs: int) -> list[float]:
+    """The median processor time of each job. They take turns, so that load affects them alike."""
+    times: list[list[float]] = [[] for _ in jobs]
     for _ in range(runs + 1):
-        for session, own in zip(sessions, times, strict=True):
-            start = time.thread_time()
-            run(session, inputs)
-            own.append(time.thread_time() - start)
+        for job, own in zip(jobs, times, strict=True):
+            start = time.process_time()
+            job()
+            own.append(time.process_time() - start)
     return [statistics.median(own[1:]) * 1000 for own in times]
+
+
+def latencies_ms(paths: Sequence[Path], inputs: Sequence[Any], runs: int = 30) -> list[float]:
+    """Of a run on one thread."""
+    return medians_ms([functools.partial(run, open_session(path), inputs) for path in paths], runs)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
