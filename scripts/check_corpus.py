@@ -12,15 +12,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 RECORD = ROOT / ".ci/corpus_passes.txt"
+# With CI set, OpenVINO sends no telemetry.
+ENVIRONMENT = {"TENSORFERRY_VERIFY": "1", "CI": "true"}
 
 
-def score(corpus: Path, converter: Path) -> dict[str, str]:
+def score(corpus: Path, converter: Path, *arguments: str | Path) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch) / "results.json"
-        command = [sys.executable, corpus / "score", "--converter", converter, "--json", results]
-        done = subprocess.run(
-            list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | {"TENSORFERRY_VERIFY": "1"}
-        )
+        command = [sys.executable, corpus / "score", "--converter", converter, "--json", results, *arguments]
+        done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | ENVIRONMENT)
         # The scorer's last line counts every gap as a failure.
         print(*done.stdout.splitlines()[:-1], sep="\n")
         return {case: row["result"] for case, row in json.loads(results.read_text()).items()}

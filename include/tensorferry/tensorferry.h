@@ -10,7 +10,7 @@
 
 namespace tensorferry {
 
-inline constexpr int kOldestOpset = 11;
+inline constexpr int kOldestOpset = 9;
 inline constexpr int kDefaultOpset = 18;
 inline constexpr int kNewestOpset = 28;
 
@@ -22,7 +22,7 @@ struct InputSpec {
 };
 
 /// What will run the converted model.
-enum class Engine : uint8_t { kOnnxRuntime, kTensorRt, kTvm };
+enum class Engine : uint8_t { kOnnxRuntime, kTensorRt, kTvm, kOpenVino, kOpenCv };
 
 /// Each member is the command line flag of the same name.
 struct Options {
@@ -53,6 +53,8 @@ struct Options {
   std::function<void(const std::string&)> trace;
   /// Receives the bytes of weights written so far, and their total.
   std::function<void(uint64_t, uint64_t)> progress;
+  /// As --target takes it, with a release if wanted: "tensorrt-10.3". Unless it is empty, `target` is not read.
+  std::string target_name;
 };
 
 /// An input or output of the converted model.

@@ -53,6 +53,7 @@ def to_onnx(
     outputs_as_nchw: Sequence[str] = (),
     signature: str | None = None,
     tags: Sequence[str] = (),
+    target: str | None = None,
     flags: Sequence[str] = (),
 ) -> onnx.ModelProto:
     """Converts a model file or folder, a Keras model, a tf.function or a JAX function, and returns the ONNX model.
@@ -71,9 +72,9 @@ def to_onnx(
             raise ValueError("inputs and outputs cut a model file; give a live model's shapes as example_inputs")
         stored = {name: f"x{i}" for i, name in enumerate(saved.input_names)}
         stored_outputs = {name: f"y{i}" for i, name in enumerate(saved.output_names)}
-        target = Path(output) if output else Path(scratch) / "model.onnx"
+        written = Path(output) if output else Path(scratch) / "model.onnx"
         options = {
-            "--output": str(target.absolute()),
+            "--output": str(written.absolute()),
             "--opset": opset,
             "--inputs": _input_specs(inputs),
             "--outputs": outputs,
@@ -83,10 +84,11 @@ def to_onnx(
             "--outputs-as-nchw": [stored_outputs.get(name.removesuffix(":0"), name) for name in outputs_as_nchw],
             "--signature_def": signature,
             "--tag": tags,
+            "--target": target,
         }
         for note in _executable.run("convert", saved.path, [*_as_flags(options), *flags])["notes"]:
             logging.getLogger("tensorferry").warning(note)
-        if is_zip(target):
-            with zipfile.ZipFile(target) as archive:
+        if is_zip(written):
+            with zipfile.ZipFile(written) as archive:
                 return onnx.load_model_from_string(archive.read(ZIPPED_MODEL))
-        return onnx.load(target, format="protobuf", load_external_data=not output)
+        return onnx.load(written, format="protobuf", load_external_data=not output)

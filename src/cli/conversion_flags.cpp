@@ -36,21 +36,10 @@ void add_end_flags(CLI::App& app, Options& options) {
   app.add_flag("--use-graph-names", options.use_graph_names, "Name a SavedModel's ends after their tensors");
 }
 
-std::string engine_names() {
-  Strings names;
-  for (const KnownTarget& known : known_targets()) {
-    if (known.engine) names.emplace_back(known.target.name);
-  }
-  return join(names, ", ");
-}
-
-Engine engine_named(const std::string& name) {
-  for (const KnownTarget& known : known_targets()) {
-    if (known.engine && known.target.name == name) return *known.engine;
-  }
-  std::string why = "the targets are " + engine_names();
+void check_target(const std::string& name) {
+  std::string why;
   if (name == "rs4" || name == "rs5" || name == "rs6") {
-    why = "it works around Windows ML releases that predate opset 11, the oldest that is written; leave it out";
+    why = "it works around Windows ML releases that predate opset 9, the oldest that is written; leave it out";
   } else if (name == "caffe2") {
     why = "Caffe2 is discontinued, and its workarounds are not made; leave it out";
   } else if (name == "nhwc") {
@@ -58,18 +47,24 @@ Engine engine_named(const std::string& name) {
         "ONNX's convolutions are channels-first, and the ends stay channels-last anyway unless --inputs-as-nchw or "
         "--outputs-as-nchw is given; leave it out";
   }
-  throw CLI::ValidationError("--target", fmt::format("{} is not possible: {}", quote(name), why));
+  try {
+    if (why.empty()) target_named(name);
+  } catch (const Error& error) {
+    why = error.what();
+  }
+  if (!why.empty()) throw CLI::ValidationError("--target", fmt::format("{} is not possible: {}", quote(name), why));
 }
 
 void add_target_flags(CLI::App& app, Options& options) {
   const auto choose = [&options](const std::string& text) {
     const Strings names = split(text, ',');
-    for (const std::string& name : names) options.target = engine_named(name);
+    for (const std::string& name : names) check_target(name);
     if (names.size() != 1) throw CLI::ValidationError("--target", "name one target");
+    options.target_name = names[0];
   };
   app.add_option_function<std::string>("--target", choose,
-                                       "What will run it, by default the first of: " + engine_names())
-      ->type_name("NAME");
+                                       "What will run it, by default the first of: " + join(target_names(), ", "))
+      ->type_name("NAME[-RELEASE]");
   app.add_flag("--fp16", options.fp16, "Store weights and compute in float16, where that does not risk overflow");
 }
 

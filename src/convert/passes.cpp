@@ -79,6 +79,7 @@ void inline_standard_bodies(Model& model, Conversion& c) {
 
 void cure_early(Model& model, Conversion& c) {
   model = cure_before_optimising(std::move(model), c.target);
+  for (const TargetPass& pass : c.target.early_passes) model = pass.run(std::move(model));
   if (!c.target.has_operator(Op::kLoop)) model = unroll_short_loops(model);
   if (!c.target.has_containers) model = remove_containers(model);
   c.has_obstacles = is_obstructed(model);
@@ -88,8 +89,8 @@ bool if_target_lacks_bfloat16(const Conversion& c) {
   return if_optimising(c) && !has_kernel(Op::kMatMul, DType::kBF16, {c.target, c.opset});
 }
 
-void keep_quantization_exact(Model& model, Conversion& c) {
-  for (const TargetPass& pass : c.target.quantization) model = pass.run(std::move(model));
+void cure_late(Model& model, Conversion& c) {
+  for (const TargetPass& pass : c.target.late_passes) model = pass.run(std::move(model));
 }
 
 // Without --opset, an obstacle may name the opset that has none.
@@ -152,7 +153,7 @@ constexpr Pass kPasses[] = {
      [](Model& m, Conversion&) { m = to_half_precision(m); }},
 
     // Legalising.
-    {"quantization", Form::kLowered, always, keep_quantization_exact},
+    {"late-cures", Form::kLowered, always, cure_late},
     {"legalise", Form::kSpeltForOpset, always, legalise_at_some_opset},
     {"tune", Form::kSpeltForOpset, [](const Conversion& c) { return c.options.optimize && c.target.tune; },
      [](Model& m, Conversion& c) { c.target.tune(m, c.opset); }},
@@ -165,8 +166,10 @@ int preferred_opset(const Model& model, const Options& options, const Target& ta
   const int newest = target.newest_opset;
   if (options.opset > newest) fail("the target reads opsets up to {}, and --opset is {}", newest, *options.opset);
   const auto own = model.info.domain_versions.find("");
-  const int wish = own == model.info.domain_versions.end() ? kDefaultOpset : static_cast<int>(own->second);
-  return options.opset.value_or(std::clamp(wish, kOldestOpset, newest));
+  const int wish = own == model.info.domain_versions.end() ? target.default_opset : static_cast<int>(own->second);
+  // Older ones lack too much to be chosen unasked.
+  constexpr int kOldestUnasked = 11;
+  return options.opset.value_or(std::clamp(wish, kOldestUnasked, newest));
 }
 
 }  // namespace

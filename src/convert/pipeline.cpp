@@ -39,7 +39,7 @@ LegalModel transform(Model model, const std::string& source_name, const Options&
   const bool verifies = kFuzzing || std::getenv("TENSORFERRY_VERIFY") != nullptr;
   check_regions(model);
   model.info.trace = options.trace;
-  Conversion conversion(model, source_name, options, target_for(options.target));
+  Conversion conversion(model, source_name, options, target_for(options));
   for (const Pass& pass : all_passes()) {
     if (!pass.is_wanted(conversion)) continue;
     const auto start = std::chrono::steady_clock::now();

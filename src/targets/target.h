@@ -1,7 +1,6 @@
 // What an engine reads, has, gets wrong and runs fastest, as a value. The mechanisms that act on it are shared.
 #pragma once
 
-#include <span>
 #include <unordered_map>
 #include <variant>
 
@@ -82,11 +81,21 @@ struct TargetPass {
   Model (*run)(Model);
 };
 
+/// Of an engine. The default is the newest.
+struct Release {
+  int major = INT32_MAX;
+  int minor = INT32_MAX;
+  auto operator<=>(const Release&) const = default;
+};
+
 struct Target {
   /// As --target and as messages name it.
   std::string_view name, title;
   /// It reads the opsets from kOldestOpset to this one.
   int newest_opset = kNewestOpset;
+  /// What it gets unless the user or an ONNX source names one.
+  int default_opset = kDefaultOpset;
+  Release release = {};
 
   // Operators and types.
   /// Where the standard has a body for one of these, that takes its place. Without Loop, short loops are unrolled.
@@ -116,8 +125,9 @@ struct Target {
   RewriteRules spellings = {};
   /// Operators whose weights should be initializers, and not computed from others on loading.
   Ops wants_stored_weights = {};
-  /// Run in this order, right before legalising.
-  std::vector<TargetPass> quantization = {};
+  /// Run in this order: before the model is optimised, and right before it is legalised.
+  std::vector<TargetPass> early_passes = {};
+  std::vector<TargetPass> late_passes = {};
   /// Respells a legalised model in ways that a Builder would undo, with operators that the opset has.
   void (*tune)(Model& legal, int opset) = nullptr;
 
@@ -130,16 +140,12 @@ struct Target {
   bool wants_body_of(const Node& node, int opset) const;
 };
 
-struct KnownTarget {
-  /// Unset for "plain", which has all of ONNX and no fault, and is for tests.
-  std::optional<Engine> engine;
-  Target target;
-};
-std::span<const KnownTarget> known_targets();
-/// Null for an unknown name.
-const Target* find_target(std::string_view name);
-/// For tests, the environment variable TENSORFERRY_TARGET overrides the engine.
-const Target& target_for(Engine engine);
+/// Of the engines, as --target takes them. The default is the first.
+Strings target_names();
+/// "tensorrt" or "tensorrt-10.3". "plain" has all of ONNX and no fault, and is for tests. Fails on any other name.
+const Target& target_named(std::string_view name);
+/// For tests, the environment variable TENSORFERRY_TARGET overrides the options.
+const Target& target_for(const Options& options);
 
 /// Applies the cures that come before optimising.
 Model cure_before_optimising(Model model, const Target& target);

@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# OpenVINO then sends no telemetry.
+os.environ["CI"] = "true"
 # The graph and its types are checked after each pass.
 os.environ.setdefault("TENSORFERRY_VERIFY", "1")
 # The Python package runs from its sources, with the executable of this checkout.

@@ -5,54 +5,20 @@ and correct its row's releases. Delete the cure once the oldest release that we 
 """
 
 import contextlib
-import dataclasses
 import pickle
-import re
 import subprocess
 import sys
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
-from harness import ROOT, Refused, assert_same, convert
-from onnx.reference import ReferenceEvaluator
+from engines import Fault, faults_shown_by_tests
+from harness import Refused, convert
 from onnx_models import normal, parse, save
 
 f16, f32, i64 = np.float16, np.float32, np.int64
 NAN, INF = np.nan, np.inf
 ODD = 2**53 + 1
-
-
-@dataclasses.dataclass
-class Fault:
-    graph: str
-    inputs: list
-    # None takes it from ONNX's reference evaluator.
-    want: np.ndarray | None = None
-    opset: int = 18
-    constants: dict = dataclasses.field(default_factory=dict)
-    # What the engine says, if it gives no result at all.
-    error: str | None = None
-    # What converting this very model does: "cures", "refuses", or "keeps" where only other sources define the result.
-    converter: str = "cures"
-    # Whether the release that the tests pin is free of it, though 1.26 is not.
-    mended: bool = False
-    rtol: float = 1e-4
-    atol: float = 0
-
-    def model(self):
-        model = parse(f"g {self.graph}", self.opset, **self.constants)
-        model.ir_version = max(model.ir_version, 11 if self.opset > 22 else 0)
-        onnx.checker.check_model(model, full_check=True)
-        return model
-
-    def feed(self):
-        return {value.name: array for value, array in zip(self.model().graph.input, self.inputs, strict=True)}
-
-    def check(self, got):
-        want = ReferenceEvaluator(self.model()).run(None, self.feed())[0] if self.want is None else self.want
-        assert_same(got, want, self.rtol, self.atol)
 
 
 def strings(*rows):
@@ -442,6 +408,4 @@ def test_draws_alike():
 
 
 def test_every_cure_has_a_test():
-    sources = "".join(path.read_text() for path in (ROOT / "src/targets/onnxruntime").glob("*.cpp"))
-    shown = re.findall(r'\{"([^"]+)",\s+(?:kShown|shown_in|\{Evidence::kTest)', sources)
-    assert sorted(shown) == sorted([*FAULTS, *CRASHES, "ScatterND races", "draws alike"])
+    assert faults_shown_by_tests("onnxruntime") == sorted([*FAULTS, *CRASHES, "ScatterND races", "draws alike"])

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import Refused, assert_same, convert, tensorferry
+from engines import check_in
+from harness import Refused, convert, tensorferry
 from onnx_models import (
     branch_over_optional,
     check,
@@ -30,17 +31,6 @@ def counted_loop(trips="three"):
     return parse(text), [normal(2), np.int64(2)]
 
 
-def run_in_tvm(model, arrays):
-    import tvm
-    from tvm.relax.frontend.onnx import from_onnx
-
-    module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(model))
-    machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
-    for inputs in arrays:
-        results = machine["main"](*(tvm.runtime.tensor(np.asarray(array)) for array in inputs))
-        yield [result.numpy() for result in (results if len(model.graph.output) > 1 else [results])]
-
-
 @pytest.mark.parametrize(
     ("model", "runs"),
     [
@@ -52,8 +42,8 @@ def run_in_tvm(model, arrays):
 def test_tvm_compiles_and_runs_it(tmp_path, model, runs):
     converted = convert(save(model, tmp_path), "--target", "tvm")
     assert not [op for op in converted.ops if op.startswith(("Optional", "Sequence", "Loop", "Scan"))]
-    for inputs, results in zip(runs, run_in_tvm(converted.model, runs), strict=True):
-        assert_same(results, run_source(model, *inputs))
+    for inputs in runs:
+        check_in("tvm", converted.path, inputs, run_source(model, *inputs))
 
 
 @pytest.mark.parametrize("empty", [True, False])

@@ -67,7 +67,8 @@ std::vector<std::filesystem::path> test_files() {
 
 RewriteRules every_rule() {
   RewriteRules rules = joined({shared_rules(), attention_rules(), rotary_rules()});
-  for (const auto& [engine, target] : known_targets()) {
+  for (const std::string& name : target_names()) {
+    const Target& target = target_named(name);
     rules = joined({rules, target.spellings, composite_spellings(target, kNewestOpset)});
   }
   return rules;
@@ -125,7 +126,7 @@ Outcome run_case(const TextCase& test) {
   model.info.trace = [&](const std::string& line) { outcome.reasons += line + "\n"; };
   if (has_pass) {
     const Options options = options_of(test);
-    Conversion conversion(model, "test", options, *find_target(test.setting("target", "onnxruntime")));
+    Conversion conversion(model, "test", options, target_named(test.setting("target", "onnxruntime")));
     try {
       if (pass->name == "changed-sizes") all_passes().front().run(model, conversion);
       pass->run(model, conversion);

@@ -33,7 +33,7 @@ Target target() {
   t.composites = quantized_row_spellings();
   t.spellings = joined({integer_product_spellings(), usual_spellings(), transformer_spellings(),
                         integer_kernel_spellings(), integer_convolution_spellings()});
-  t.quantization = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
+  t.late_passes = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
   t.tune = choose_weights_by_processor;
   return t;
 }

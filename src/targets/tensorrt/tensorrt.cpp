@@ -58,8 +58,9 @@ std::vector<Limit> limits() {
 
 }  // namespace
 
-Target target() {
+Target target(Release release) {
   Target t = compiler_target("tensorrt", "TensorRT", {Evidence::kDocuments, "10.1"});
+  t.release = release;
   t.newest_opset = 20;
   t.narrows_float64 = true;
   t.lacking = concatenated(t.lacking, lacking_operators());

@@ -4,6 +4,8 @@
 
 namespace tensorferry::tensorrt {
 
-Target target();
+inline constexpr Release kOldestRelease = {8, 6};
+
+Target target(Release release);
 
 }  // namespace tensorferry::tensorrt

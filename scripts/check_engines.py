@@ -1,0 +1,43 @@
+"""Tries the corpus's whole models in each engine, and fails if one converts and is then wrong or not loaded."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import sys
+from pathlib import Path
+
+import numpy as np
+from check_corpus import ROOT, score
+
+ENGINES = ["tensorrt", "openvino", "opencv", "tvm"]
+SUITES = ["architectures", "generative", "jax-models", "keras", "quantized", "real", "reports", "rnn"]
+KINDS = ["pass", "refused", "untried", "wrong", "invalid", "crash"]
+
+
+def has_strings(case: Path) -> bool:
+    with np.load(case / "data.npz") as arrays:
+        return any(array.dtype.kind == "U" for array in arrays.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("engines", nargs="*", default=ENGINES)
+    parser.add_argument("--converter", type=Path, default=ROOT / "build/tensorferry")
+    arguments = parser.parse_args()
+
+    counts = {}
+    for engine in arguments.engines:
+        suites = [arguments.corpus / suite for suite in SUITES]
+        results = score(arguments.corpus, arguments.converter, "--engine", engine, *suites)
+        kept = (kind for case, kind in results.items() if kind != "refused" or not has_strings(arguments.corpus / case))
+        counts[engine] = collections.Counter(kept)
+    print("| engine | " + " | ".join(KINDS) + " |")
+    for engine, count in counts.items():
+        print(f"| {engine} | " + " | ".join(str(count[kind]) for kind in KINDS) + " |")
+    return int(any(count["wrong"] + count["invalid"] + count["crash"] for count in counts.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

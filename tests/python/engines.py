@@ -1,0 +1,128 @@
+"""The engines beside ONNX Runtime, as a user starts with them, and small models that show an engine's faults."""
+
+import dataclasses
+import re
+
+import numpy as np
+import onnx
+import pytest
+from harness import ROOT, assert_same, tensorferry
+from onnx.reference import ReferenceEvaluator
+from onnx_models import parse, save
+
+
+def build_in_tensorrt(path, feed):
+    """Without a GPU an engine can be built and not run, so the values are those of ONNX's reference evaluator."""
+    import tensorrt_rtx as trt
+
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse_from_file(str(path)):
+        raise RuntimeError(parser.get_error(0).desc())
+    profile, config = builder.create_optimization_profile(), builder.create_builder_config()
+    for index in range(network.num_inputs):
+        end = network.get_input(index)
+        if end.is_shape_tensor:
+            profile.set_shape_input(end.name, *[feed[end.name].ravel().tolist()] * 3)
+        elif -1 in tuple(end.shape):
+            profile.set_shape(end.name, *[feed[end.name].shape] * 3)
+    config.add_optimization_profile(profile)
+    if builder.build_serialized_network(network, config) is None:
+        raise RuntimeError("TensorRT built no engine")
+    return ReferenceEvaluator(str(path)).run(None, feed)
+
+
+def run_in_openvino(path, feed):
+    import openvino
+
+    # On some processors it would compute in bfloat16.
+    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return list(compiled({name: feed[name] for end in compiled.inputs for name in end.names & feed.keys()}).values())
+
+
+def run_in_opencv(path, feed):
+    import cv2
+
+    network = cv2.dnn.readNetFromONNX(str(path))
+    for name, array in feed.items():
+        network.setInput(cv2.Mat(np.ascontiguousarray(array), wrap_channels=False), name)
+    return [np.array(y) for y in network.forward([end.name for end in onnx.load(path).graph.output])]
+
+
+def run_in_tvm(path, feed):
+    import tvm
+    from tvm.relax.frontend.onnx import from_onnx
+
+    model = onnx.load(path)
+    module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(model))
+    machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+    results = machine["main"](*(tvm.runtime.tensor(feed[end.name]) for end in model.graph.input))
+    return [result.numpy() for result in (results if len(model.graph.output) > 1 else [results])]
+
+
+RUNNERS = {"tensorrt": build_in_tensorrt, "openvino": run_in_openvino, "opencv": run_in_opencv, "tvm": run_in_tvm}
+
+
+def check_in(engine, path, arrays, wanted, **tolerances):
+    """Compares what the engine makes of an ONNX file with `wanted`. Engines differ in the width of integers and in
+    axes of size 1."""
+    names = [end.name for end in onnx.load(path, load_external_data=False).graph.input]
+    results = RUNNERS[engine](path, {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)})
+    for got, want in zip(results, map(np.asarray, wanted), strict=True):
+        assert_same(np.squeeze(got).astype(want.dtype), np.squeeze(want), **tolerances)
+
+
+def check_target(target, source, arrays, wanted, *flags, **tolerances):
+    """Converts for "engine" or "engine-release", and checks the result in the engine. Returns the ONNX model."""
+    output = source.with_name(f"{source.name}.{target}.onnx")
+    done = tensorferry("convert", source, "-o", output, "--target", target, *flags)
+    assert done.returncode == 0, done.stderr
+    check_in(target.split("-")[0], output, arrays, wanted, **tolerances)
+    return onnx.load(output)
+
+
+@dataclasses.dataclass
+class Fault:
+    graph: str
+    inputs: list
+    # None takes it from ONNX's reference evaluator.
+    want: np.ndarray | None = None
+    opset: int = 18
+    constants: dict = dataclasses.field(default_factory=dict)
+    # What the engine says, if it gives no result at all.
+    error: str | None = None
+    # What converting this very model does: "cures", "refuses", or "keeps" where only other sources define the result.
+    converter: str = "cures"
+    # Whether the release that the tests pin is free of it, though 1.26 is not.
+    mended: bool = False
+    rtol: float = 1e-4
+    atol: float = 0
+
+    def model(self):
+        model = parse(f"g {self.graph}", self.opset, **self.constants)
+        model.ir_version = max(model.ir_version, 11 if self.opset > 22 else 0)
+        onnx.checker.check_model(model, full_check=True)
+        return model
+
+    def feed(self):
+        return {value.name: array for value, array in zip(self.model().graph.input, self.inputs, strict=True)}
+
+    def check(self, got):
+        want = ReferenceEvaluator(self.model()).run(None, self.feed())[0] if self.want is None else self.want
+        assert_same(got, want, self.rtol, self.atol)
+
+    def check_cure(self, engine, folder):
+        """The engine gets this model wrong or does not take it, and gets it right once it is converted."""
+        source = save(self.model(), folder)
+        wanted = ReferenceEvaluator(self.model()).run(None, self.feed()) if self.want is None else [self.want]
+        with pytest.raises(Exception, match=self.error):
+            check_in(engine, source, self.inputs, wanted, rtol=self.rtol, atol=self.atol)
+        check_target(engine, source, self.inputs, wanted, rtol=self.rtol, atol=self.atol)
+
+
+def faults_shown_by_tests(engine):
+    """The names of the rows in the target's folder that say so."""
+    sources = "".join(path.read_text() for path in (ROOT / "src/targets" / engine).glob("*.cpp"))
+    return sorted(re.findall(r'\{"([^"]+)",\s+(?:kShown|shown_in|\{Evidence::kTest)', sources))
