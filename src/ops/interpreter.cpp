@@ -32,17 +32,33 @@ int64_t work_of_element(Op op) {
 
 }  // namespace
 
-void Interpreter::run(const Node& node) {
+bool Interpreter::run(const Node& node) {
   const auto is_known = [&](Value x) { return !x || find(x); };
   work_limit_ = std::min(work_ + kWorkOfOneNode, kWorkOfAllNodes);
-  if (work_ >= work_limit_ || !std::ranges::all_of(node.inputs(), is_known)) return;
+  release(node.outputs());
+  if (work_ >= work_limit_ || !std::ranges::all_of(node.inputs(), is_known)) return false;
   try {
     bind(node.outputs(), results_of(node));
+    return true;
   } catch (const Error&) {
     // The runtime may well manage, or never get here.
     release(node.outputs());
     for (const Graph* region : node.regions()) walk(*region, [&](const Node& inner) { release(inner.outputs()); });
+    return false;
   }
+}
+
+void Interpreter::set(const Values& values, const Tensors& tensors) {
+  release(values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    tensors_.emplace(values[i], tensors[i]);
+    held_bytes_ += size_in_file(tensors[i]);
+  }
+}
+
+void Interpreter::forget() {
+  tensors_ = {};
+  held_bytes_ = 0;
 }
 
 const Tensor* Interpreter::find(Value value) const {
@@ -58,11 +74,7 @@ const Tensor& Interpreter::tensor_of(Value value) const {
 
 void Interpreter::bind(const Values& values, const Tensors& tensors) {
   if (values.size() != tensors.size()) stop_running();
-  release(values);
-  for (size_t i = 0; i < values.size(); ++i) {
-    tensors_.emplace(values[i], tensors[i]);
-    held_bytes_ += size_in_file(tensors[i]);
-  }
+  set(values, tensors);
   if (held_bytes_ > kMostHeldBytes) stop_running();
 }
 

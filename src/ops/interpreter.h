@@ -10,8 +10,12 @@ namespace tensorferry {
 /// Its time and memory are bounded, however many nodes it is given.
 class Interpreter {
  public:
-  /// The outputs stay unknown if an operand is, if an operator has no rule, or if the budget runs out.
-  void run(const Node& node);
+  /// Returns whether the outputs are known. They are not if an operand is not, if an operator has no rule, or if the
+  /// budget runs out.
+  bool run(const Node& node);
+  void set(const Values& values, const std::vector<Tensor>& tensors);
+  /// Forgets all values, but not the work that was done.
+  void forget();
   /// Null unless it is a constant, or the output of a node that has run.
   const Tensor* find(Value value) const;
 

@@ -40,6 +40,31 @@ def test_a_draw_inside_a_loop_that_stays(tmp_path):
     assert model.ops["Loop"] == 1 and "BitwiseXor" not in model.ops
 
 
+@pytest.mark.parametrize("keys", ["split on each trip", "split before", "folded in"])
+def test_the_noise_of_a_sampler_is_a_table(tmp_path, keys):
+    def step(state, scanned):
+        (x, key), (trip, given) = state, scanned
+        key, split = random.split(key)
+        used = {"split on each trip": split, "split before": given, "folded in": random.fold_in(random.key(2), trip)}
+        return (jnp.tanh(x) + random.normal(used[keys], x.shape), key), x
+
+    def sample(x):
+        scanned = jnp.arange(100), random.split(random.key(1), 100)
+        (_, key), steps = jax.lax.scan(step, (x, random.key(0)), scanned)
+        return steps, random.key_data(key).astype(np.int32)
+
+    assert check_export(tmp_path, sample, [numbers((2, 3))], flags=["--target", "tensorrt"]).ops["Loop"] == 1
+
+
+def test_a_key_that_an_input_changes_stays_in_its_loop(tmp_path):
+    def step(_, state):
+        x, key = state
+        return x + random.normal(key, x.shape), random.fold_in(key, (x[0] > 0).astype(np.int32))
+
+    runs = [[np.float32([sign * 9, 0])] for sign in (1, -1)]
+    check_export(tmp_path, lambda x: jax.lax.fori_loop(0, 5, step, (x, random.key(0)))[0], *runs)
+
+
 def test_a_long_loop_is_left_to_the_runtime(tmp_path):
     def function(x):
         return x + jax.lax.fori_loop(0, 100_000, lambda i, total: (total * 3 + i) % 1001, jnp.int32(1))
