@@ -27,6 +27,13 @@ Attributes attributes_of(const RecurrentLayer& layer, const Dim& units) {
   return attrs;
 }
 
+// out[t, row] = x[steps[t, row], row]
+Value take_steps(Builder& b, Value x, Value steps) {
+  const Dims& shape = x.shape();
+  const Value rows = b.add(b.mul(steps, b.dim(shape[1])), b.iota(shape[1]));
+  return b.gather(b.reshape(x, {shape[0] * shape[1], shape[2]}), rows);
+}
+
 }  // namespace
 
 bool is_all_zeros(Value value) {
@@ -78,6 +85,21 @@ RecurrentOutputs emit_recurrent(Builder& b, const RecurrentLayer& layer, Value x
   };
   return {b.squeeze(outputs[0], {1}), final_state(outputs[1], layer.initial_h),
           outputs.size() > 2 ? final_state(outputs[2], layer.initial_c) : Value()};
+}
+
+// ONNX takes only lengths, and a mask may have holes. So the steps that count move to the front, and each output is
+// fetched from the latest of them. A step before the first of them finds the zeros beyond the row's length.
+RecurrentOutputs emit_masked_recurrent(Builder& b, RecurrentLayer layer, Value x, Value mask) {
+  const Dim& steps = x.dim(0);
+  const Value counts = b.cast(mask, DType::kI64);
+  const Value delays = b.where(mask, 0, b.cast(b.dim(steps), DType::kF32));
+  const Value keys = b.add(b.unsqueeze(b.iota(steps, DType::kF32), {1}), delays);
+  const Value order = b.op_with_outputs(Op::kTopK, 2, {keys, b.dims({steps})}, {{"axis", 0}, {"largest", 0}})[1];
+  layer.lengths = b.reduce(Op::kReduceSum, counts, {0});
+  RecurrentOutputs outputs = emit_recurrent(b, layer, take_steps(b, x, b.assume(order, mask.shape())));
+  const Value seen = b.op(Op::kCumSum, {counts, b.dim(0)});
+  outputs.sequence = take_steps(b, outputs.sequence, layer.reverse ? b.sub(seen, counts) : b.sub(seen, 1));
+  return outputs;
 }
 
 }  // namespace tensorferry

@@ -58,6 +58,10 @@ struct RecurrentOutputs {
 /// `x` is [steps, batch, features].
 RecurrentOutputs emit_recurrent(Builder& b, const RecurrentLayer& layer, Value x);
 
+/// The same for a layer without lengths, whose rows keep their state at the steps where `mask`, [steps, batch], is
+/// false. There the sequence repeats the last output, or is zero if there was none yet.
+RecurrentOutputs emit_masked_recurrent(Builder& b, RecurrentLayer layer, Value x, Value mask);
+
 bool is_all_zeros(Value value);
 
 }  // namespace tensorferry

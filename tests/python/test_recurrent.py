@@ -1,13 +1,18 @@
 """Loops of recurrent cells become LSTM, GRU and RNN, and near misses stay loops. Both keep the source's values."""
 
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
 from harness import assert_same, convert
+from jax_models import check_export
 from operator_claims import converts_each
 from tf_models import build_graph, check_graph, save_function
+from tflite_models import check as check_tflite
 
 FEATURES, UNITS = 3, 4
 STEPS = tf.TensorSpec([None, None, FEATURES])
@@ -54,15 +59,83 @@ def test_stacked_cells_in_one_loop(tmp_path):
     assert recurrent_ops(check_keras(tmp_path, network, normal(2, 5, FEATURES))) == {"LSTM": 1, "GRU": 1, "RNN": 1}
 
 
-def test_a_mask_with_holes_stays_a_loop(tmp_path):
-    network = keras.Sequential(
-        [keras.Input((None, FEATURES)), keras.layers.Masking(), keras.layers.LSTM(UNITS, return_sequences=True)]
-    )
-    x = normal(2, 5, FEATURES)
-    x[0, 2] = x[1, 0] = 0
-    model = check_keras(tmp_path, network, x)
-    assert recurrent_ops(model) == {"Loop": 1}
-    assert "a mask may have holes" in model.log
+def with_holes(batch=5):
+    """Its rows have a hole, a late start, an early end, no step and all steps."""
+    x = normal(5, 5, FEATURES)
+    x[0, 2] = x[1, :2] = x[2, 3:] = x[3] = 0
+    return x[:batch]
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras3", "keras2"])
+@pytest.mark.parametrize(
+    ("kind", "op", "options"),
+    [
+        ("LSTM", "LSTM", {"return_state": True, "return_sequences": True}),
+        ("LSTM", "LSTM", {"go_backwards": True, "zero_output_for_mask": True}),
+        ("GRU", "GRU", {"go_backwards": True, "return_sequences": True}),
+        ("SimpleRNN", "RNN", {"return_state": True}),
+    ],
+)
+def test_masks_with_holes_and_initial_states(tmp_path, library, kind, op, options):
+    x = library.Input((None, FEATURES))
+    state = library.layers.Dense(UNITS)(library.layers.GlobalMaxPooling1D()(x))
+    layer = getattr(library.layers, kind)(UNITS, **options)
+    y = layer(library.layers.Masking()(x), initial_state=[state] * (2 if kind == "LSTM" else 1))
+    assert recurrent_ops(check_keras(tmp_path, library.Model(x, y), with_holes())) == {op: 1}
+
+
+def masked_network(library, shape=(None, FEATURES), batch=None):
+    layers = library.layers
+    stacked = layers.RNN([layers.LSTMCell(UNITS), layers.SimpleRNNCell(2)], return_sequences=True)
+    both_ways = layers.Bidirectional(layers.GRU(UNITS, return_sequences=True))
+    return library.Sequential([library.Input(shape, batch), layers.Masking(), stacked, both_ways])
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_masks_in_stacked_cells_and_both_directions(tmp_path, library):
+    model = check_keras(tmp_path, masked_network(library), with_holes())
+    assert recurrent_ops(model) == {"LSTM": 1, "RNN": 1, "GRU": 1}
+
+
+@pytest.mark.parametrize("batch", [1, 5])
+def test_masks_from_tflite(tmp_path, batch):
+    network = masked_network(tf_keras, (5, FEATURES), batch)
+    content = tf.lite.TFLiteConverter.from_keras_model(network).convert()
+    model = check_tflite(tmp_path, content, [(with_holes(batch),)])
+    assert recurrent_ops(model) == {"LSTM": 1, "RNN": 1, "GRU": 1}
+
+
+@pytest.mark.parametrize(
+    ("update", "output", "op"),
+    [
+        (lambda skips, new, h: jnp.where(skips, h, new), lambda skips, new, kept: kept, "RNN"),
+        (lambda skips, new, h: jnp.where(skips, h, new), lambda skips, new, kept: jnp.where(skips, 7, -new), "RNN"),
+        (lambda skips, new, h: jnp.where(skips, h, new), lambda skips, new, kept: new, "Loop"),
+        (lambda skips, new, h: jnp.where(skips, 0, new), lambda skips, new, kept: kept, "Loop"),
+        (lambda skips, new, h: jnp.where(h[:, :1] > 0, h, new), lambda skips, new, kept: kept, "Loop"),
+    ],
+)
+def test_masks_written_by_hand(tmp_path, update, output, op):
+    def step(h, given):
+        x, skips = given
+        new = jnp.tanh(dense(x, 1) + dense(h, 2))
+        kept = update(skips[:, None], new, h)
+        return kept, output(skips[:, None], new, kept)
+
+    arrays = (normal(3, UNITS), normal(80, 3, FEATURES), normal(80, 3) > 0)
+    model = check_export(tmp_path, lambda h, *given: jax.lax.scan(step, h, given), arrays)
+    assert recurrent_ops(model) == {op: 1}
+
+
+@pytest.mark.parametrize(
+    ("cell", "op"),
+    [(nn.LSTMCell, "LSTM"), (nn.OptimizedLSTMCell, "LSTM"), (nn.GRUCell, "GRU"), (nn.SimpleCell, "RNN")],
+)
+@pytest.mark.parametrize("options", [{}, {"reverse": True, "keep_order": True}])
+def test_flax_cells(tmp_path, cell, op, options):
+    layer, x = nn.RNN(cell(UNITS), **options), normal(2, 5, FEATURES)
+    parameters = jax.tree.map(lambda w: w + normal(*w.shape), layer.init(jax.random.key(0), x))
+    assert recurrent_ops(check_export(tmp_path, lambda x: layer.apply(parameters, x), (x,))) == {op: 1}
 
 
 @pytest.mark.parametrize(

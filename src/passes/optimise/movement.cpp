@@ -170,6 +170,14 @@ Rewrite gather_from_the_end(Builder& b, const Node& gather) {
                                                            : Rewrite();
 }
 
+// Writing the only row leaves nothing of the tensor, as in a list that keeps the last output of a loop.
+Rewrite scatter_of_only_row(Builder&, const Node& scatter) {
+  const Value indices = scatter.input(1);
+  const bool overwrites = scatter.attrs.text("reduction", "none") == "none" && scalar_of(indices) == 0.0 &&
+                          indices.rank() == 2 && scatter.input(0).dim(0) == 1;
+  return overwrites ? scatter.input(2) : Rewrite();
+}
+
 // `value` in the shape `to`, built from what was there before a reshape; null if it takes a reshape of its own.
 Value without_reshape(Builder& b, Value value, const Dims& from, const Dims& to, int depth) {
   if (value.constant()) {
@@ -265,6 +273,7 @@ RewriteRules movement_rules() {
       {Op::kConcat, "merging concats", flatten_concats},
       {Op::kDequantizeLinear, "rounding copies", skip_rounding_of_copies},
       {Op::kGather, "simpler indices", simplify_gather},
+      {Op::kScatterND, "overwriting the only row", scatter_of_only_row},
       {Op::kSlice, "merging slices", merge_slices},
       {Op::kSqueeze, "indexing", index_by_gather},
       {Op::kUnsqueeze, "keeping a gathered axis", keep_gathered_axis},

@@ -69,28 +69,6 @@ Run as_run(const RecurrentOutputs& outputs) {
   return {outputs.sequence, outputs.c ? Values{outputs.h, outputs.c} : Values{outputs.h}};
 }
 
-// out[t, row] = x[steps[t, row], row]
-Value take_steps(Builder& b, Value x, Value steps) {
-  const Dims& shape = x.shape();
-  const Value rows = b.add(b.mul(steps, b.dim(shape[1])), b.iota(shape[1]));
-  return b.gather(b.reshape(x, {shape[0] * shape[1], shape[2]}), rows);
-}
-
-// ONNX takes only lengths, and a mask may have holes. So the steps that count move to the front, and each output is
-// fetched from the latest of them. A step before the first of them finds the zeros beyond the row's length.
-Run run_masked(Builder& b, RecurrentLayer layer, Value x, Value mask) {
-  const Dim& steps = x.dim(0);
-  const Value counts = tf::as_int64(b, mask);
-  const Value keys =
-      b.add(tf::positions(b, steps, 1, DType::kF32), b.where(mask, 0, tf::number(b, steps, DType::kF32)));
-  const Value order = b.op_with_outputs(Op::kTopK, 2, {keys, b.dims({steps})}, {{"axis", 0}, {"largest", 0}})[1];
-  layer.lengths = b.reduce(Op::kReduceSum, counts, {0});
-  Run run = as_run(emit_recurrent(b, layer, take_steps(b, x, b.assume(order, mask.shape()))));
-  const Value seen = b.op(Op::kCumSum, {counts, b.dim(0)});
-  run.sequence = take_steps(b, run.sequence, layer.reverse ? b.sub(seen, counts) : b.sub(seen, 1));
-  return run;
-}
-
 Value widened_mask(Builder& b, Value mask, Value x) { return b.unsqueeze(mask, axis_range(mask.rank(), x.rank())); }
 
 // The arithmetic of one step, for a loop. Features lie on axis 1.
@@ -180,7 +158,7 @@ Run run_loop(Builder& b, const LayerCall& call, Value x, Value mask, Values stat
 
 Run run(Builder& b, const LayerCall& call, Value x, Value mask, Values initial) {
   if (const auto layer = as_onnx_layer(b, call, initial))
-    return mask ? run_masked(b, *layer, x, mask) : as_run(emit_recurrent(b, *layer, x));
+    return as_run(mask ? emit_masked_recurrent(b, *layer, x, mask) : emit_recurrent(b, *layer, x));
   if (!is_convolutional(call) || call.is_channels_first()) return run_loop(b, call, x, mask, initial);
   for (Value& state : initial) state = tf::move_axis(b, state, state.rank() - 1, 1);
   Run result = run_loop(b, call, tf::move_axis(b, x, x.rank() - 1, 2), mask, initial);

@@ -37,7 +37,18 @@ class AffineReader {
   }
 
  private:
+  // JAX broadcasts a bias over the batch before it adds it.
+  Value without_repeated_rows(Value x) const {
+    const Node* expand = x.produced_by(Op::kExpand);
+    if (expand && expand->input(0).rank() > 0 && expand->input(0).dim(-1) == x.dim(-1)) return expand->input(0);
+    if (!x.constant() || x.rank() != 2 || x.constant()->count() > 64 * kSmallTensor || x.dim(0) == 0) return x;
+    const Floats elements = x.constant()->floats();
+    const bool repeats = std::equal(elements.begin() + x.dim(1).value(), elements.end(), elements.begin());
+    return repeats ? b_.gather(x, 0) : x;
+  }
+
   Value row(Value constant, int64_t first) const {
+    constant = without_repeated_rows(constant);
     if (product(sublist(constant.shape(), 0, -1)) != 1)
       decline_because("a gate has a bias or scale that differs between the rows of a batch");
     if (product(constant.shape()) == 1) return b_.reshape(constant, {});
