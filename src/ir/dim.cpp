@@ -124,6 +124,21 @@ std::string atom_to_string(const Atom& atom) {
   return {};
 }
 
+// Replaces each multiple of d in front of floordiv(a, d) by its least value, so that a remainder is seen not to be
+// negative.
+Dim without_rounding_down(const Dim& dim) {
+  Dim bound = dim;
+  for (const Term& term : dim.terms()) {
+    const Atom& atom = *term.factors[0];
+    if (term.factors.size() != 1 || atom.kind != Atom::Kind::kFloorDiv || !atom.operands[1].is_static()) continue;
+    const int64_t divisor = atom.operands[1].value();
+    if (term.coefficient % divisor != 0) continue;
+    const Dim rounded = term.coefficient > 0 ? atom.operands[0] - (divisor - 1) : atom.operands[0];
+    bound = bound - Dim::sum(0, {term}) + rounded * (term.coefficient / divisor);
+  }
+  return bound;
+}
+
 template <typename Predicate>
 bool all_atoms(const Dim& dim, const Predicate& holds) {
   return std::all_of(dim.terms().begin(), dim.terms().end(), [&](const Term& term) {
@@ -299,7 +314,7 @@ Dim floor_mod(const Dim& a, const Dim& b) { return a - floor_div(a, b) * b; }
 
 bool provably_less_equal(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return a.value() <= b.value();
-  if ((b - a).is_nonnegative()) return true;
+  if (const Dim gap = b - a; gap.is_nonnegative() || without_rounding_down(gap).is_nonnegative()) return true;
   const auto bounded = [](const Atom* atom, const Dim& bound, bool from_above) {
     return atom && std::any_of(atom->operands.begin(), atom->operands.end(), [&](const Dim& operand) {
              return (from_above ? bound - operand : operand - bound).is_nonnegative();

@@ -216,6 +216,7 @@ OPERATOR(kLabelEncoder, "ai.onnx.ml.LabelEncoder", kNoTrait, by_schema, never, k
 
 // Composites (ops/composites.h).
 OPERATOR(kCoreAttention, "core.Attention", kComposite | kLayer, attention, never, kFixed)
+OPERATOR(kCoreCropAndResize, "core.CropAndResize", kComposite, crops, never, kFixed)
 OPERATOR(kCoreNormalization, "core.Normalization", kComposite | kNormalizes, same_as_input, never, kFixed)
 OPERATOR(kCoreRotary, "core.Rotary", kComposite, same_as_input, never, kFixed)
 OPERATOR(kCoreRoundedMatMul, "core.RoundedMatMul", kComposite | kLayer, matmul, never, kFixed)

@@ -9,6 +9,8 @@
 //       arithmetic does, or zeros with `zeroes_hidden`.
 //   core.Rotary(x, cosines, sines) {interleaved}
 //       Turns pairs of the last axis: its two halves, or neighbours. The tables have one entry for each pair.
+//   core.CropAndResize(image, boxes, batch_index) {size, filler}
+//       Bilinear crops of a float32 image with its channels last, as ops/image_sampling.h describes them.
 //   core.Normalization(x) {axes, centred, epsilon}
 //       x, less its mean if it is centred, over the root of its mean square plus epsilon.
 //   core.RoundedRows(x) {axes, symmetric, shifted}

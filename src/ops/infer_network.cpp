@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 
+#include "ops/image_sampling.h"
 #include "ops/infer.h"
 #include "ops/inference_rules.h"
 #include "ops/schema.h"
@@ -146,6 +147,16 @@ Types rearrange_blocks(const Call& call) {
   }
   const Dim depth = x.dim(1) * block * block;
   return {Type::tensor(x.dtype(), Dims{x.dim(0), depth, floor_div(x.dim(2), block), floor_div(x.dim(3), block)})};
+}
+
+Types crops(const Call& call) {
+  const Crops crops = Crops::of(call);
+  if (crops.size.size() != 2 || !provably_less_equal(1, min(crops.size[0], crops.size[1])))
+    refuse("its crops have the size {}", to_string(crops.size));
+  if (crops.boxes.dtype() != DType::kF32 || provably_differ(crops.boxes.dim(0), crops.batch_index.dim(0)))
+    refuse("its boxes are {}, and their indices {}", to_string(crops.boxes.type()),
+           to_string(crops.batch_index.type()));
+  return {Type::tensor(DType::kF32, crops.shape())};
 }
 
 }  // namespace infers

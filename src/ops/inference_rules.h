@@ -14,6 +14,6 @@ Rule by_schema, unary, broadcasting, reduction;
 Rule same_as_input, shape, size, reshape, flatten, squeeze, unsqueeze, transpose, concat, split, slice, gather,
     gather_elements, expand, tile, pad, constant_of_shape, range, top_k;
 // infer_network.cpp
-Rule conv, conv_transpose, pool, matmul, attention, resize, rearrange_blocks;
+Rule conv, conv_transpose, pool, matmul, attention, resize, rearrange_blocks, crops;
 
 }  // namespace tensorferry::infers

@@ -191,6 +191,17 @@ Value simplify_broadcasting(Builder& b, const Call& call, const Type& result) {
   return result.shape ? without_explicit_broadcasts(b, call, result) : Value();
 }
 
+// Sizes are followed through slices, and not through a node with several results.
+Values split_of_sizes(Builder& b, Value sizes, const Types& results) {
+  Values parts;
+  Dim start = 0;
+  for (const Type& result : results) {
+    parts.push_back(b.slice_axis(sizes, 0, start, start + result.shape->front()));
+    start = start + result.shape->front();
+  }
+  return parts;
+}
+
 Rule find_rule(Op op) {
   static const std::unordered_map<Op::Id, Rule> rules = {
       {Op::kCast, simplify_cast},           {Op::kConcat, simplify_concat},   {Op::kExpand, simplify_expand},
@@ -246,6 +257,11 @@ std::optional<int64_t> layer_taken_by(const Call& call, int64_t axis) {
 }
 
 std::optional<Values> simplify(Builder& b, const Call& call, const Types& results) {
+  const auto is_short_vector = [](const Type& type) {
+    return type.shape && type.shape->size() == 1 && type.shape->front().is_static();
+  };
+  if (call.op == Op::kSplit && call.input(0).elements() && std::ranges::all_of(results, is_short_vector))
+    return split_of_sizes(b, call.input(0), results);
   if (results.size() != 1) return std::nullopt;
   const Type& result = results[0];
   const auto dims = result.shape ? static_values(*result.shape) : std::nullopt;

@@ -91,6 +91,16 @@ Value before_float_casts(Value value) {
   return value.producer() && is_float_cast(*value.producer()) ? value.producer()->input(0) : value;
 }
 
+const Node* sole_reader(Value value) {
+  const Node* reader = nullptr;
+  for (const Use& use : value.uses()) {
+    if (use.node->op == Op::kShape) continue;
+    if ((reader && reader != use.node) || use.node->graph() != value.graph()) return nullptr;
+    reader = use.node;
+  }
+  return reader;
+}
+
 Value before_reshapes(Value value) {
   while (value.producer() && is_reshaping(value.producer()->op)) value = value.producer()->input(0);
   return value;

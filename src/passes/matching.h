@@ -30,6 +30,9 @@ ScalarAffine peel(Value value);
 bool meets_a_step(Value value);
 inline constexpr char kRoundingShows[] = "it would round otherwise in front of a floor or an equality";
 
+/// The only node that reads the elements of `value`, if it stands in the same graph. A Shape does not count.
+const Node* sole_reader(Value value);
+
 bool is_float_cast(const Node& node);
 /// The value before a cast from one float type to another, as around the sums of a 16-bit model.
 Value before_float_casts(Value value);

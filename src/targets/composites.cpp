@@ -1,6 +1,7 @@
 #include "targets/composites.h"
 
 #include "ops/composites.h"
+#include "ops/image_sampling.h"
 #include "ops/operators.h"
 #include "passes/rules.h"
 #include "targets/attention.h"
@@ -30,13 +31,18 @@ Rewrite as_normalization_operator(Builder& b, const Node& node) {
   return b.transpose(y, inverse_permutation(perm));
 }
 
+Rewrite crop_decomposition(Builder& b, const Node& node) { return Crops::of(call_of(node)).sampled(b, false); }
+
 Rewrite normalization_decomposition(Builder& b, const Node& node) { return normalization_by_means(b, call_of(node)); }
 
 }  // namespace
 
 RewriteRules composite_spellings(const Target& target, int opset) {
+  constexpr int kFirstOpsetWithAntialiasing = 18;
   constexpr int kFirstOpsetWithAttention = 23;
   RewriteRules rules = joined({target.composites, rounded_row_decompositions()});
+  if (target.has_wide_resize_filters && opset >= kFirstOpsetWithAntialiasing)
+    rules = joined({rules, wide_filter_resizing_rules()});
   // The legaliser takes the normalizations apart at opsets that lack them.
   rules.push_back({Op::kCoreNormalization, "normalization operator", as_normalization_operator});
   if (target.has_fused_attention && opset >= kFirstOpsetWithAttention) {
@@ -44,6 +50,7 @@ RewriteRules composite_spellings(const Target& target, int opset) {
     rules.push_back({Op::kCoreRotary, "RotaryEmbedding operator", as_rotary_operator});
   }
   rules.push_back({Op::kCoreAttention, "decomposition", attention_by_products});
+  rules.push_back({Op::kCoreCropAndResize, "decomposition", crop_decomposition});
   rules.push_back({Op::kCoreNormalization, "decomposition", normalization_decomposition});
   rules.push_back({Op::kCoreRotary, "decomposition", rotary_by_products});
   return rules;

@@ -121,6 +121,8 @@ struct Target {
   /// Tried before a composite gets its reference decomposition.
   RewriteRules composites = {};
   bool has_fused_attention = false;
+  /// Whether its cubic and antialiased Resize are faster than products with their weights.
+  bool has_wide_resize_filters = false;
   /// The forms that it runs fastest. They come last in optimising, as they would hide patterns from other rules.
   RewriteRules spellings = {};
   /// Operators whose weights should be initializers, and not computed from others on loading.

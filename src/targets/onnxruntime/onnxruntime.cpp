@@ -1,5 +1,6 @@
 #include "targets/onnxruntime/onnxruntime.h"
 
+#include "targets/onnxruntime/crops.h"
 #include "targets/onnxruntime/exact_quantization.h"
 #include "targets/onnxruntime/fast_quantization.h"
 #include "targets/onnxruntime/faults.h"
@@ -29,8 +30,9 @@ Target target() {
                             empty_tensor_faults, kernel_faults, scatter_faults, fourier_faults}) {
     t.add_faults(family());
   }
+  t.has_wide_resize_filters = true;
   t.has_fused_attention = true;
-  t.composites = quantized_row_spellings();
+  t.composites = joined({crop_spellings(), quantized_row_spellings()});
   t.spellings = joined({integer_product_spellings(), usual_spellings(), transformer_spellings(),
                         integer_kernel_spellings(), integer_convolution_spellings()});
   t.late_passes = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};

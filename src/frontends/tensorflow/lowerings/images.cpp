@@ -3,75 +3,20 @@
 
 #include "frontends/tensorflow/lowerings/operands.h"
 #include "frontends/tensorflow/lowerings/tables.h"
+#include "ops/image_sampling.h"
 
 namespace tensorferry::tf {
 namespace {
 
-// Reads pixels of a [batch, height, width, channels] image at coordinates that broadcast to [images, rows, columns].
-class Sampler {
- public:
-  Sampler(Builder& b, Value image, Value batch_index, Value outside)
-      : b_(b),
-        height_(image.dim(1)),
-        width_(image.dim(2)),
-        pixels_(b.reshape(b.cast(image, outside.dtype()), {image.dim(0) * height_ * width_, image.dim(3)})),
-        first_row_(b.mul(b.unsqueeze(as_int64(b, batch_index), {1, 2}), b.dim(height_))),
-        outside_(outside) {}
-
-  Value is_inside(Value y, Value x) const {
-    return b_.unsqueeze(b_.logical_and(b_.equal(clamped(y, height_), y), b_.equal(clamped(x, width_), x)), {3});
-  }
-  /// The coordinates are whole numbers, which are clamped into the image.
-  Value read(Value y, Value x) const {
-    const Value row = b_.add(first_row_, index(y, height_));
-    return b_.gather(pixels_, b_.add(b_.mul(row, b_.dim(width_)), index(x, width_)));
-  }
-  Value read_or_fill(Value y, Value x) const { return b_.where(is_inside(y, x), read(y, x), outside_); }
-
-  Value interpolate(Value y, Value x, bool fill) const {
-    const auto mix = [&](Value place, const std::function<Value(Value)>& at) {
-      const Value low = b_.floor(place);
-      const Value first = at(low);
-      const Value share = b_.cast(b_.unsqueeze(b_.sub(place, low), {3}), first.dtype());
-      return b_.add(first, b_.mul(b_.sub(at(b_.op(Op::kCeil, {place})), first), share));
-    };
-    return mix(y, [&](Value row) {
-      return mix(x, [&](Value column) { return fill ? read_or_fill(row, column) : read(row, column); });
-    });
-  }
-
- private:
-  Value clamped(Value place, const Dim& size) const { return b_.clip(place, 0, number(b_, size - 1, kReal)); }
-  // Clamped as an integer, since NaN passes through a float's bounds.
-  Value index(Value place, const Dim& size) const { return b_.clip(as_int64(b_, place), 0, b_.dim(size - 1)); }
-
-  Builder& b_;
-  Dim height_, width_;
-  Value pixels_, first_row_, outside_;
-};
-
-// [boxes, count]: evenly spaced from one edge of each box to the other, or its middle for a count of 1.
-Value crop_coordinates(Builder& b, Value boxes, int64_t axis, const Dim& size, const Dim& count) {
-  const Value first = b.slice_axis(boxes, 1, axis, axis + 1);
-  const Value last = b.slice_axis(boxes, 1, axis + 2, axis + 3);
-  const Value extent = number(b, size - 1, kReal);
-  const Value step = b.div(b.mul(b.sub(last, first), extent), number(b, max(count - 1, 1), kReal));
-  const Value spaced = b.add(b.mul(first, extent), b.mul(b.iota(count, kReal), step));
-  return b.where(b.greater(b.dim(count), 1), spaced, b.mul(b.mul(b.add(first, last), 0.5), extent));
-}
-
 Values crop_and_resize(Builder& b, const SourceOp& op) {
-  const Value image = b.assume_rank(op.input(0), 4);
-  const Value boxes = b.assume(op.input(1), {Dim::unknown(), 4});
-  const Dims size = sizes_from(b, op.input(3), 2);
-  const Value outside = b.scalar(op.attrs.real("extrapolation_value"), kReal);
-  const Sampler sampler(b, image, b.assume_rank(op.input(2), 1), outside);
-  const Value y = b.unsqueeze(crop_coordinates(b, boxes, 0, image.dim(1), size[0]), {2});
-  const Value x = b.unsqueeze(crop_coordinates(b, boxes, 1, image.dim(2), size[1]), {1});
-  const Value crops = op.attrs.text("method") == "nearest"
-                          ? sampler.read(b.floor(b.add(y, 0.5)), b.floor(b.add(x, 0.5)))
-                          : sampler.interpolate(y, x, false);
-  return {b.assume(b.where(sampler.is_inside(y, x), crops, outside), {boxes.dim(0), size[0], size[1], image.dim(3)})};
+  const Crops crops = {b.cast(b.assume_rank(op.input(0), 4), kReal), b.assume(op.input(1), {Dim::unknown(), 4}),
+                       b.assume_rank(op.input(2), 1), sizes_from(b, op.input(3), 2),
+                       op.attrs.real("extrapolation_value")};
+  const bool nearest = op.attrs.text("method") == "nearest";
+  const auto size = static_values(crops.size);
+  if (nearest || !size) return {crops.sampled(b, nearest)};
+  return {b.op(Op::kCoreCropAndResize, {crops.image, crops.boxes, crops.batch_index},
+               {{"size", *size}, {"filler", crops.filler}})};
 }
 
 // Brings a coordinate back into the image. TensorFlow counts the periods of WRAP by one pixel less than it moves.

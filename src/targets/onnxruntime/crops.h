@@ -1,0 +1,9 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace tensorferry::onnxruntime {
+
+RewriteRules crop_spellings();
+
+}  // namespace tensorferry::onnxruntime
