@@ -68,7 +68,7 @@ def test_repeated_pixels(tmp_path, function, dynamic):
     x[0, 1, 1] = np.nan, np.inf, -np.inf, 0
     runs = [(x,), (x[:0],)] if dynamic else [(x,)]
     model = check_graph(tmp_path, function, [spec_of(x, dynamic)], runs, rtol=0, atol=0)
-    assert model.ops == {"Resize": 1, "Transpose": 2}
+    assert model.ops == {"Resize": 1}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_what_resize_does_not_compute(tmp_path, function):
         ((2, 8, 6, 3), (2, 16, 15, 3), "cubic", True),
         ((2, 3, 12, 10), (2, 3, 5, 4), "cubic", True),
         ((2, 8, 6, 3), (2, 16, 18, 3), "nearest", True),
-        ((1, 3, 8, 6), (1, 3, 4, 3), "nearest", True),
+        ((1, 3, 7, 6), (1, 3, 5, 4), "nearest", True),
         ((2, 5, 7, 3), (2, 8, 12, 3), "nearest", True),
     ],
 )

@@ -1,8 +1,7 @@
 // Crops of feature maps, one box at a time. What a box reads stays in the cache, and a Scan, unlike a Loop, writes
 // straight into its result.
-#include "targets/onnxruntime/crops.h"
-
 #include "ops/image_sampling.h"
+#include "targets/onnxruntime/image_spellings.h"
 
 namespace tensorferry::onnxruntime {
 namespace {
@@ -11,10 +10,10 @@ namespace {
 constexpr int64_t kFewestChannels = 32;
 constexpr int64_t kFewestElementsOfCrop = 4096;
 
-// Resize computes the positions itself, and rounds them otherwise. Up to this size they are off by less than a tenth
+// Resize computes the positions itself, and rounds them otherwise. Up to this size they are off by less than half
 // of kMarginOfPixel.
 constexpr int64_t kLongestResizedSide = 128;
-constexpr double kMarginOfPixel = 1.0 / 2048;
+constexpr double kMarginOfPixel = 1.0 / 8192;
 
 // What each box reads along one axis.
 struct CropAxis {

@@ -1,9 +1,9 @@
 #include "targets/onnxruntime/onnxruntime.h"
 
-#include "targets/onnxruntime/crops.h"
 #include "targets/onnxruntime/exact_quantization.h"
 #include "targets/onnxruntime/fast_quantization.h"
 #include "targets/onnxruntime/faults.h"
+#include "targets/onnxruntime/image_spellings.h"
 #include "targets/spellings.h"
 
 namespace tensorferry::onnxruntime {
@@ -33,7 +33,7 @@ Target target() {
   t.has_wide_resize_filters = true;
   t.has_fused_attention = true;
   t.composites = joined({crop_spellings(), quantized_row_spellings()});
-  t.spellings = joined({integer_product_spellings(), usual_spellings(), transformer_spellings(),
+  t.spellings = joined({integer_product_spellings(), usual_spellings(), resize_spellings(), transformer_spellings(),
                         integer_kernel_spellings(), integer_convolution_spellings()});
   t.late_passes = {{"unsigned-levels", with_unsigned_levels}, {"exact-fusions", without_inexact_fusions}};
   t.tune = choose_weights_by_processor;

@@ -5,5 +5,6 @@
 namespace tensorferry::onnxruntime {
 
 RewriteRules crop_spellings();
+RewriteRules resize_spellings();
 
 }  // namespace tensorferry::onnxruntime
