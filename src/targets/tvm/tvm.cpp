@@ -3,6 +3,7 @@
 #include "targets/legalise.h"
 #include "targets/limits.h"
 #include "targets/onnxruntime/onnxruntime.h"
+#include "targets/recurrence.h"
 
 namespace tensorferry::tvm {
 namespace {
@@ -92,6 +93,9 @@ Target target() {
   Target t = compiler_target("tvm", "TVM", {Evidence::kDocuments, "0.27"});
   t.lacking = concatenated(t.lacking, lacking_operators());
   t.limits = concatenated(t.limits, limits());
+  t.early_passes = {{"recurrences", [](Model m) {
+                       return with_recurrences_as_loops(std::move(m), [](const Node&) { return true; });
+                     }}};
   onnxruntime::presume_like_kernels(t);
   return t;
 }
