@@ -36,6 +36,16 @@ void print_ends(std::FILE* stream, const std::vector<Port>& inputs, const std::v
   for (const Port& port : outputs) fmt::print(stream, "output  {}  {}\n", printable(port.name), port.type);
 }
 
+Json opset_of(const Verdict& verdict) { return verdict.opset ? Json(*verdict.opset) : Json(); }
+
+std::string in_one_line(const Verdict& verdict) {
+  if (verdict.opset) return fmt::format("converts at opset {}", *verdict.opset);
+  if (verdict.obstacles.empty()) return "does not read that opset";
+  const Obstacle& first = verdict.obstacles[0];
+  return fmt::format("refused, {}for {}: {}", verdict.obstacles.size() > 1 ? "among others " : "", printable(first.op),
+                     printable(first.reason));
+}
+
 }  // namespace
 
 void print_report(const Report& report, const std::string& output, double seconds, bool json) {
@@ -60,6 +70,9 @@ void print_report(const Report& report, const std::string& output, double second
 
 void print_inspection(const Inspection& found, const std::string& model, bool json) {
   if (json) {
+    Json targets;
+    for (const auto& [name, verdict] : found.targets)
+      targets[name] = {{"opset", opset_of(verdict)}, {"obstacles", as_json(verdict.obstacles)}};
     return print(
         {{"format", found.format},
          {"file", found.file},
@@ -70,8 +83,9 @@ void print_inspection(const Inspection& found, const std::string& model, bool js
          {"weights",
           {{"tensors", found.weight_tensors}, {"elements", found.weight_elements}, {"bytes", found.weight_bytes}}},
          {"operators", found.operators},
-         {"opset", found.opset ? Json(*found.opset) : Json()},
-         {"obstacles", as_json(found.obstacles)}});
+         {"opset", opset_of(found.verdict)},
+         {"obstacles", as_json(found.verdict.obstacles)},
+         {"targets", targets}});
   }
   fmt::print("format  {}, in {}\n", found.format, printable(found.file));
   if (found.signature)
@@ -80,8 +94,8 @@ void print_inspection(const Inspection& found, const std::string& model, bool js
   fmt::print("weights {} elements in {} tensors, {}\n", found.weight_elements, found.weight_tensors,
              human_size(found.weight_bytes));
   for (const auto& [op, count] : found.operators) fmt::print("{:7} {}\n", count, printable(op));
-  fmt::print("{}\n",
-             found.opset ? fmt::format("converts at opset {}", *found.opset) : describe(model, found.obstacles));
+  for (const auto& [name, verdict] : found.targets) fmt::print("target  {}: {}\n", name, in_one_line(verdict));
+  fmt::print("{}\n", found.verdict.opset ? in_one_line(found.verdict) : describe(model, found.verdict.obstacles));
 }
 
 void print_error_as_json(const std::string& message, const std::vector<Obstacle>& obstacles) {

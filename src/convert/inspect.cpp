@@ -6,6 +6,7 @@
 #include "convert/pipeline.h"
 #include "convert/ports.h"
 #include "support/source_files.h"
+#include "targets/target.h"
 
 namespace tensorferry {
 namespace {
@@ -29,6 +30,15 @@ void count_contents(const Model& source, Inspection& found) {
   });
 }
 
+Verdict verdict_on(const std::string& model, const Options& options) {
+  if (options.opset > target_for(options).newest_opset) return {};
+  try {
+    return {transform(read_model(model, options), model, options).opset};
+  } catch (const ConversionError& error) {
+    return {std::nullopt, error.obstacles()};
+  }
+}
+
 Inspection inspect_files(const std::string& model, Options options) {
   const LocatedModel located = locate_model(model);
   Inspection found{.format = std::string(located.format),
@@ -46,9 +56,14 @@ Inspection inspect_files(const std::string& model, Options options) {
     const LegalModel legal = transform(std::move(source), model, options);
     found.inputs = input_ports(legal.model);
     found.outputs = output_ports(legal.model);
-    found.opset = legal.opset;
+    found.verdict.opset = legal.opset;
   } catch (const ConversionError& error) {
-    found.obstacles = error.obstacles();
+    found.verdict.obstacles = error.obstacles();
+  }
+  const Target& asked = target_for(options);
+  for (const std::string& name : target_names()) {
+    options.target_name = name;
+    found.targets.emplace_back(name, &target_for(options) == &asked ? found.verdict : verdict_on(model, options));
   }
   return found;
 }

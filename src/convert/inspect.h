@@ -6,6 +6,12 @@
 
 namespace tensorferry {
 
+struct Verdict {
+  /// Set if the model converts.
+  std::optional<int> opset;
+  std::vector<Obstacle> obstacles;
+};
+
 struct Inspection {
   std::string format;
   std::string file;
@@ -20,9 +26,9 @@ struct Inspection {
   uint64_t weight_bytes = 0;
   /// The source's operators that compute something, with their counts.
   std::map<std::string, int64_t> operators;
-  /// Set if the model converts.
-  std::optional<int> opset;
-  std::vector<Obstacle> obstacles;
+  /// For the target of the options, and for the newest release of each.
+  Verdict verdict;
+  std::vector<std::pair<std::string, Verdict>> targets;
 };
 
 /// Converts without writing. Throws only if the model cannot be read.

@@ -36,6 +36,34 @@ Obstacles collect(const Model& model, Op marker) {
   return obstacles;
 }
 
+// Those with one reason and one advice are joined, with a list of their operators.
+std::vector<Obstacle> by_cause(const std::vector<Obstacle>& obstacles) {
+  std::vector<Obstacle> causes;
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  for (const Obstacle& obstacle : obstacles) {
+    const auto [place, is_new] = places.try_emplace({obstacle.reason, obstacle.advice}, causes.size());
+    if (is_new) {
+      causes.push_back(obstacle);
+    } else {
+      Obstacle& cause = causes[place->second];
+      cause.op += ", " + obstacle.op;
+      cause.nodes = concatenated(std::move(cause.nodes), obstacle.nodes);
+    }
+  }
+  return causes;
+}
+
+std::string names_within(const Strings& names, size_t room) {
+  std::string text = quote(names[0]);
+  for (size_t i = 1; i < names.size(); ++i) {
+    const std::string next = ", " + quote(names[i]);
+    if (text.size() + next.size() > room)
+      return fmt::format("{}, and {} more that --json lists", text, names.size() - i);
+    text += next;
+  }
+  return text;
+}
+
 }  // namespace
 
 Obstacles find_obstacles(const Model& model) {
@@ -44,13 +72,21 @@ Obstacles find_obstacles(const Model& model) {
 }
 
 std::string describe(const std::string& source, const std::vector<Obstacle>& obstacles) {
+  // With the reasons, this fills a screen.
+  constexpr size_t kRoomForNames = 1400;
+  const std::vector<Obstacle> causes = by_cause(obstacles);
   size_t count = 0;
+  size_t wanted = 0;
+  for (const Obstacle& cause : causes) {
+    count += cause.nodes.size();
+    wanted += quote_all(cause.nodes).size();
+  }
   std::string details;
-  for (const Obstacle& obstacle : obstacles) {
-    count += obstacle.nodes.size();
-    details += fmt::format("\n  {}: {}\n    at {}", printable(obstacle.op), printable(obstacle.reason),
-                           quote_all(obstacle.nodes));
-    if (!obstacle.advice.empty()) details += "\n    try: " + printable(obstacle.advice);
+  for (const Obstacle& cause : causes) {
+    const size_t room = wanted <= kRoomForNames ? wanted : kRoomForNames / causes.size();
+    details += fmt::format("\n  {}: {}\n    at {}", printable(cause.op), printable(cause.reason),
+                           names_within(cause.nodes, room));
+    if (!cause.advice.empty()) details += "\n    try: " + printable(cause.advice);
   }
   return fmt::format("cannot convert {}: {} in the way{}", quote(source),
                      count == 1 ? "1 node stands" : fmt::format("{} nodes stand", count), details);

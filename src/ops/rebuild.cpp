@@ -173,8 +173,10 @@ Values Rebuilder::copy_loop(const Node& node, const Values& inputs, const Recode
     const Value running = builder_.scalar(1, DType::kBool);
     const Values results = inline_region(body, concatenated({trip, running}, decode(carried)));
     const bool ignores_condition = !inputs[1] || results[0] == running;
-    return LoopStep{ignores_condition ? Value() : results[0], encode(sublist(results, 1, carried_count + 1)),
-                    sublist(results, carried_count + 1)};
+    const Values encoded = encode(sublist(results, 1));
+    const int64_t first_scan = std::ssize(encoded) - (std::ssize(results) - 1 - carried_count);
+    return LoopStep{ignores_condition ? Value() : results[0], sublist(encoded, 0, first_scan),
+                    sublist(encoded, first_scan)};
   }));
 }
 

@@ -18,7 +18,7 @@ class Rebuilder {
   Value mapped(Value old);
   /// The same operator on other inputs.
   Values copy(const Node& node, const Values& inputs);
-  /// A loop that carries its values in another form. `decode` also gets the scan outputs, behind the others.
+  /// A loop that carries its values in another form. Where there are scan outputs, they follow those.
   using Recoder = std::function<Values(const Values&)>;
   Values copy_loop(const Node& node, const Values& inputs, const Recoder& encode, const Recoder& decode);
   /// Builds the nodes of an old region where the builder stands, and returns its results.

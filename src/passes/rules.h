@@ -21,6 +21,7 @@ RewriteRules recurrent_direction_rules();
 RewriteRules recurrent_loop_rules();
 RewriteRules resizing_rules();
 RewriteRules rotary_rules();
+RewriteRules sign_bit_rules();
 RewriteRules softmax_rules();
 RewriteRules upsampling_rules();
 RewriteRules weight_folding_rules();

@@ -2,6 +2,8 @@
 #include "targets/legalise.h"
 #include "targets/limits.h"
 #include "targets/spellings.h"
+#include "targets/tables.h"
+#include "targets/windows.h"
 
 namespace tensorferry {
 namespace {
@@ -53,6 +55,10 @@ bool has_short_fixed_length(const Node& transform) {
          x.dim(-2).value() <= kLongest;
 }
 
+bool gives_plain_indices(const Node& pool) {
+  return pool.outputs().size() > 1 && !pool.attrs.flag("ceil_mode") && !pool.attrs.flag("storage_order");
+}
+
 Legalised scatter_without_reduction(Builder& b, const Call& call, const Type&, const Goal&) {
   return scatter_combines(call.attrs) ? Legalised(scatter_by_rows(b, call)) : std::nullopt;
 }
@@ -68,6 +74,8 @@ Target compiler_target(std::string_view name, std::string_view title, Evidence e
   t.faults = {
       {"no reduction in ScatterND", evidence, {Op::kScatterND}, scatter_without_reduction},
       {"no DFT", evidence, {Op::kDFT}, BeforeOptimising{has_short_fixed_length, fourier_by_matrix}},
+      {"no indices of a pool", evidence, {Op::kMaxPool}, BeforeOptimising{gives_plain_indices, max_pool_by_taps}},
+      {"no LabelEncoder", evidence, {Op::kLabelEncoder}, BeforeOptimising{looks_up_integers, look_up_by_search}},
   };
   t.limits = {
       {{}, has_strings, "strings"},

@@ -38,9 +38,6 @@ bool has_value(const Node& node, bool (*matches)(const Type&)) {
 void refuse_what_target_lacks(Model& legal, const Target& target) {
   walk(legal.main(), [&](Node& node) {
     if (node.op.is(Op::kRefused, Op::kBlocked)) return;
-    if (target.narrows_float64 && has_value(node, [](const Type& type) { return type.dtype == DType::kF64; })) {
-      legal.note(fmt::format("{} will compute the model's float64 values in float32", target.title));
-    }
     if (const auto refusal = obstacle_in(node, target)) {
       node.op = Op::kRefused;
       node.attrs = attributes_of(*refusal);

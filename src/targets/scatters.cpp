@@ -1,4 +1,4 @@
-// ScatterND with a reduction, where the opset or the target lacks it.
+// Scatters with a reduction, where the opset or the target lacks it.
 #include "ops/exact.h"
 #include "targets/legalise.h"
 
@@ -33,6 +33,37 @@ Values scatter_by_rows(Builder& b, const Call& call) {
   const Value combined = b.op(Op::kScatterElements, {rows, ids, b.reshape(call.input(2), by_update)},
                               {{"reduction", call.attrs.text("reduction")}});
   return {b.reshape(combined, base.shape())};
+}
+
+// Each place is compared with every index. The places are those of the base, or where they are fewer, the indices
+// themselves: then equal ones write the same total.
+Values scatter_without_combining(Builder& b, const Call& call) {
+  const Value base = call.input(0);
+  const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), base.rank());
+  const std::string reduction = call.attrs.text("reduction");
+  const DType dtype = base.dtype();
+  if (dtype == DType::kBool) {
+    const Attributes attrs = call.attrs.with("reduction", reduction == "add" || reduction == "max" ? "max" : "min");
+    const Values numbers = {b.cast(base, DType::kI32), call.input(1), b.cast(call.input(2), DType::kI32)};
+    return {b.cast(scatter_without_combining(b, {call.op, numbers, attrs})[0], dtype)};
+  }
+  const Value indices = b.mod(b.cast(call.input(1), DType::kI64), b.dim(base.dim(axis)));
+  const Ints others = other_axes({axis}, base.rank());
+  const bool covers_base = pick(base.shape(), others) == pick(indices.shape(), others) &&
+                           !provably_less_equal(indices.dim(axis), base.dim(axis)) && base.dim(axis).is_static();
+  const Value places = covers_base ? b.unsqueeze(b.iota(base.dim(axis)), others) : indices;
+  const auto [combine, total] = reduction == "add"   ? std::pair(Op::kAdd, Op::kReduceSum)
+                                : reduction == "mul" ? std::pair(Op::kMul, Op::kReduceProd)
+                                : reduction == "max" ? std::pair(Op::kMax, Op::kReduceMax)
+                                                     : std::pair(Op::kMin, Op::kReduceMin);
+  const Value old = covers_base ? base : b.op(Op::kGatherElements, {base, indices}, {{"axis", axis}});
+  const Value neutral =
+      combine == Op::kAdd || combine == Op::kMul ? b.scalar(combine == Op::kMul, dtype) : b.unsqueeze(old, {axis + 1});
+  const Value listed = b.unsqueeze(indices, {axis});
+  const Value meets = b.equal(b.unsqueeze(places, {axis + 1}), listed);
+  const Value terms = b.where(meets, b.unsqueeze(call.input(2), {axis}), neutral);
+  const Value combined = b.op(combine, {old, b.reduce(total, terms, {axis + 1})});
+  return {covers_base ? combined : b.op(Op::kScatterElements, {base, indices, combined}, {{"axis", axis}})};
 }
 
 const LegaliseRules& scatter_rules() {

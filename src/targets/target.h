@@ -109,7 +109,6 @@ struct Target {
   std::unordered_map<Op::Id, std::vector<std::pair<DType, int>>> kernels = {};
   /// Whether `kernels` is a guess, so that a valid node stays if it has no equivalent within them.
   bool may_have_more_kernels = false;
-  bool narrows_float64 = false;
 
   /// Of several that concern a node, the first that builds something counts.
   Faults faults = {};

@@ -1,6 +1,8 @@
 // Convolutions and pools where the target has no kernel for the type, or an older opset counts windows otherwise.
 #include "targets/windows.h"
 
+#include <cmath>
+
 #include "targets/legalise.h"
 
 namespace tensorferry {
@@ -115,6 +117,22 @@ Value taps_and_windows(Builder& b, Value x, const WindowAttributes& window, cons
     taps.push_back(3 + 2 * i);
   }
   return b.transpose(x, concatenated(concatenated({0, 1}, taps), windows));
+}
+
+Values max_pool_by_taps(Builder& b, const Call& call) {
+  const Value x = call.input(0);
+  const Dims kernel = to_dims(call.attrs.ints("kernel_shape"));
+  const WindowAttributes window(call.attrs, kernel.size());
+  const auto taps_of = [&](Value image, Operand filler) {
+    const Value taps = taps_and_windows(b, padded(b, image, padding_of(window, x, kernel), filler), window, kernel);
+    return b.reshape(taps, concatenated({x.dim(0), x.dim(1), product(kernel)}, sublist(taps.shape(), x.rank())));
+  };
+  const Value taps = taps_of(x, is_float(x.dtype()) ? Operand(-HUGE_VAL) : Operand(lowest_integer(x.dtype())));
+  const Value largest = b.reduce(Op::kReduceMax, taps, {2}, true);
+  if (call.outputs == 1) return {b.squeeze(largest, {2})};
+  // Of equal taps the first counts, and the padding never does.
+  const Value places = taps_of(b.reshape(b.iota(product(x.shape())), x.shape()), INT32_MAX);
+  return {b.squeeze(largest, {2}), b.reduce(Op::kReduceMin, b.where(b.less(taps, largest), INT32_MAX, places), {2})};
 }
 
 Value average_by_sums(Builder& b, const Call& call, const Type& result) {

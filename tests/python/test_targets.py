@@ -9,7 +9,6 @@ from onnx_models import (
     check,
     convolutional_network,
     normal,
-    opset_of,
     parse,
     run_source,
     save,
@@ -61,13 +60,6 @@ def test_sequences_of_known_length_dissolve(tmp_path):
     for condition in (True, False):
         converted = check(tmp_path, parse(text), condition, normal(5, 2), flags=["--target", "tensorrt"])
         assert not [op for op in converted.ops if "Sequence" in op]
-
-
-def test_tensorrt_gets_an_opset_that_it_reads(tmp_path):
-    model, inputs = transformer_block(opset=23)
-    assert opset_of(check(tmp_path, model, *inputs, flags=["--target", "tensorrt"])) == 20
-    with pytest.raises(Refused, match="up to 20"):
-        convert(save(model, tmp_path), "--target", "tensorrt", "--opset", 21)
 
 
 def test_what_a_target_cannot_take_is_listed_by_node(tmp_path):

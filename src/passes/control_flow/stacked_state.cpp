@@ -35,6 +35,7 @@ CarriedStacks stacks_of(const Node& node) {
   return std::ranges::count(stacks, true, &std::optional<CarriedStack>::has_value) > 0 ? stacks : CarriedStacks();
 }
 
+// Both keep the scan outputs that may follow.
 Values unstacked(Builder& b, const CarriedStacks& stacks, const Values& values) {
   Values layers;
   for (size_t slot = 0; slot < stacks.size(); ++slot) {
@@ -42,10 +43,9 @@ Values unstacked(Builder& b, const CarriedStacks& stacks, const Values& values) 
     for (int64_t i = 0; stacks[slot] && i < stacks[slot]->layers; ++i)
       layers.push_back(b.gather(values[slot], i, stacks[slot]->axis));
   }
-  return layers;
+  return concatenated(layers, sublist(values, std::ssize(stacks)));
 }
 
-// Values beyond the layers are kept.
 Values restacked(Builder& b, const CarriedStacks& stacks, const Values& layers) {
   Values values;
   int64_t next = 0;

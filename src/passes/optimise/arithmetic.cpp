@@ -126,6 +126,33 @@ Rewrite select_by_negation(Builder& b, const Node& where) {
   return negation ? b.where(negation->input(0), where.input(2), where.input(1)) : Rewrite();
 }
 
+Rewrite select_as_logic(Builder& b, const Node& where) {
+  if (where.output().dtype() != DType::kBool || scalar_of(where.input(2)) != 0.0 || where.input(2).rank() != 0)
+    return {};
+  return b.logical_and(where.input(0), where.input(1));
+}
+
+// TensorFlow divides int32 in float64, as sizes often are. Its quotient rounds to the same float32 and integer.
+Rewrite quotient_without_doubles(Builder& b, const Node& cast) {
+  const Node* quotient = cast.input(0).dtype() == DType::kF64 ? cast.input(0).produced_by(Op::kDiv) : nullptr;
+  const DType dtype = cast.output().dtype();
+  if (!quotient || (dtype != DType::kI32 && dtype != DType::kF32)) return {};
+  // Float32 holds every size that an axis really has.
+  const auto is_held = [&](Value whole) {
+    return whole.dtype() == DType::kI32 && (dtype == DType::kI32 || whole.elements());
+  };
+  Values operands;
+  for (const Value x : quotient->inputs()) {
+    const Value whole = x.produced_by(Op::kCast) ? x.producer()->input(0) : Value();
+    const auto number = scalar_of(x);
+    if (whole ? !is_held(whole) : !(number > 0.0 && *number <= 0x1p24 && *number == std::floor(*number))) return {};
+    operands.push_back(b.cast(whole ? whole : x, dtype));
+  }
+  // A division of integers by 0 would stop the engine.
+  if (dtype == DType::kI32 && !operands[1].constant()) operands[1] = b.where(b.equal(operands[1], 0), 1, operands[1]);
+  return b.div(operands[0], operands[1]);
+}
+
 // Keras spreads a mask with `ones & mask`, where the select would broadcast it anyway.
 Rewrite select_by_narrow_mask(Builder& b, const Node& where) {
   const Node* both = where.input(0).produced_by(Op::kAnd);
@@ -161,6 +188,7 @@ Rewrite narrow_constant(Builder& b, const Node& root) {
 RewriteRules arithmetic_rules() {
   RewriteRules rules = {
       {Op::kAdd, "subtraction", add_negation},
+      {Op::kCast, "quotient without float64", quotient_without_doubles},
       {Op::kDiv, "mean", sum_to_mean},
       {Op::kDiv, "merging scales", merge_scales},
       {Op::kMatMul, "product without a sum", product_without_sum},
@@ -175,6 +203,7 @@ RewriteRules arithmetic_rules() {
       {Op::kReshape, "dense layer", matmul_without_reshapes},
       {Op::kSqueeze, "keeping reduced axes", keep_reduced_axes},
       {Op::kUnsqueeze, "keeping reduced axes", keep_reduced_axes},
+      {Op::kWhere, "select as logic", select_as_logic},
       {Op::kWhere, "select by a negation", select_by_negation},
       {Op::kWhere, "select by a narrow mask", select_by_narrow_mask},
   };

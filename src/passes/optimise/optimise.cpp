@@ -13,8 +13,8 @@ constexpr int kMostRounds = 6;
 // These come before the layout pass, which would move the axes of their patterns.
 RewriteRules recognition_rules() {
   return joined({dilation_rules(), resizing_rules(), block_rules(), einsum_rules(), arithmetic_rules(),
-                 activation_rules(), piecewise_rules(), softmax_rules(), normalization_folding_rules(),
-                 normalization_rules(), movement_rules()});
+                 activation_rules(), piecewise_rules(), softmax_rules(), sign_bit_rules(),
+                 normalization_folding_rules(), normalization_rules(), movement_rules()});
 }
 
 }  // namespace

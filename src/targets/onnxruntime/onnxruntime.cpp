@@ -18,6 +18,11 @@ Faults kernel_faults() {
   return faults;
 }
 
+void presume(Target& other, Faults faults) {
+  for (Fault& fault : faults) fault.evidence = {Evidence::kPresumed, other.evidence.releases};
+  other.add_faults(faults);
+}
+
 }  // namespace
 
 Target target() {
@@ -43,10 +48,12 @@ Target target() {
 void presume_like_kernels(Target& other) {
   add_kernel_types(other);
   other.may_have_more_kernels = true;
-  for (Fault& fault : kernel_faults()) {
-    fault.evidence = {Evidence::kPresumed, other.evidence.releases};
-    other.faults.push_back(std::move(fault));
-  }
+  presume(other, kernel_faults());
+}
+
+void presume_open_corners(Target& other) {
+  for (const auto family : {arithmetic_faults, extremum_faults, separable_pool_faults, window_faults})
+    presume(other, family());
 }
 
 }  // namespace tensorferry::onnxruntime

@@ -10,4 +10,7 @@ Target target();
 /// corners that kernels commonly miss. Faults of ONNX Runtime's optimiser, threads and registry are left out.
 void presume_like_kernels(Target& other);
 
+/// Only its cures for what ONNX leaves open, such as NaN in a maximum, for an engine that has types of its own.
+void presume_open_corners(Target& other);
+
 }  // namespace tensorferry::onnxruntime

@@ -4,7 +4,7 @@
 
 namespace tensorferry::tensorrt {
 
-inline constexpr Release kOldestRelease = {8, 6};
+inline constexpr Release kOldestRelease = {8, 5};
 
 Target target(Release release);
 

@@ -35,7 +35,11 @@ Values shift_right_logical(Builder& b, const SourceOp& op) { return {shifted(b, 
 
 // Inverts a value whose top bit is set, before and after, so that ones move in. That holds for unsigned types too.
 Values shift_right_arithmetic(Builder& b, const SourceOp& op) {
-  const Value bits = as_unsigned(b, op.input(0));
+  // jnp.signbit
+  const Value x = op.input(0);
+  if (is_signed_integer(x.dtype()) && op.input(1).uniform() == bit_width(x.dtype()) - 1)
+    return {b.where(b.less(x, 0), b.scalar(-1, x.dtype()), 0)};
+  const Value bits = as_unsigned(b, x);
   const Value sign = b.sub(0, shift_bits(b, bits, bit_width(bits.dtype()) - 1, "RIGHT"));
   const Value moved = shifted(b, b.op(Op::kBitwiseXor, {bits, sign}), op.input(1), "RIGHT");
   return {b.cast(b.op(Op::kBitwiseXor, {moved, sign}), op.input(0).dtype())};
