@@ -1,7 +1,9 @@
 """The engines beside ONNX Runtime, as a user starts with them, and small models that show an engine's faults."""
 
 import dataclasses
+import multiprocessing
 import re
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -27,7 +29,9 @@ def build_in_tensorrt(path, feed):
         if end.is_shape_tensor:
             profile.set_shape_input(end.name, *[feed[end.name].ravel().tolist()] * 3)
         elif -1 in tuple(end.shape):
-            profile.set_shape(end.name, *[feed[end.name].shape] * 3)
+            shape = feed[end.name].shape
+            largest = [size * (2 if declared < 0 else 1) for size, declared in zip(shape, end.shape, strict=True)]
+            profile.set_shape(end.name, shape, shape, largest)
     config.add_optimization_profile(profile)
     if builder.build_serialized_network(network, config) is None:
         raise RuntimeError("TensorRT built no engine")
@@ -65,11 +69,33 @@ def run_in_tvm(path, feed):
 RUNNERS = {"tensorrt": build_in_tensorrt, "openvino": run_in_openvino, "opencv": run_in_opencv, "tvm": run_in_tvm}
 
 
+def run_here(engine, path, feed):
+    try:
+        return RUNNERS[engine](path, feed)
+    except Exception as error:
+        # An engine's own exceptions may not survive pickling.
+        raise RuntimeError(str(error)) from None
+
+
+WORKERS = {}
+
+
+def run_in(engine, path, feed):
+    """Each engine has a process of its own, since it may crash."""
+    if engine not in WORKERS:
+        WORKERS[engine] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    try:
+        return WORKERS[engine].submit(run_here, engine, path, feed).result()
+    except BrokenProcessPool:
+        del WORKERS[engine]
+        raise
+
+
 def check_in(engine, path, arrays, wanted, **tolerances):
     """Compares what the engine makes of an ONNX file with `wanted`. Engines differ in the width of integers and in
     axes of size 1."""
     names = [end.name for end in onnx.load(path, load_external_data=False).graph.input]
-    results = RUNNERS[engine](path, {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)})
+    results = run_in(engine, path, {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)})
     for got, want in zip(results, map(np.asarray, wanted), strict=True):
         assert_same(np.squeeze(got).astype(want.dtype), np.squeeze(want), **tolerances)
 

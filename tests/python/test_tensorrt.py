@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
-from engines import Fault, check_target, faults_shown_by_tests
+from engines import Fault, check_in, check_target, faults_shown_by_tests
 from harness import Refused, assert_same, convert, count_ops, tensorferry
 from jax_models import check_export, numbers, save_export
 from onnx_models import convolutional_network, normal, parse, run_source, save, transformer_block
@@ -38,7 +38,9 @@ FAULTS = {
         [normal(3), np.array(True), np.array(False)],
     ),
     "products of integers": Fault(
-        "(int8[3,2000] x) => (int32[3,3] y) { a = Cast<to=6>(x)  t = Transpose(a)  y = MatMul(a, t) }", [BYTES]
+        "(int8[3,2000] x) => (int32[3,3] y) { a = Cast<to=6>(x)  t = Transpose(a)  y = MatMul(a, t) }",
+        [BYTES],
+        opset=21,
     ),
     "zero points": Fault(
         "(float[9] x) => (float[9] y) { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }",
@@ -64,12 +66,6 @@ FAULTS = {
         [normal(4, 4)],
         constants={"s": i64([1]), "e": i64([3])},
     ),
-    "Slice at a computed place": Fault(
-        """(float[8] x, float[1] at) => (float[2] y) {
-           s = Cast<to=7>(at)  e = Add(s, two)  y = Slice(x, s, e, zero) }""",
-        [normal(8), f32([-3])],
-        constants={"two": i64([2]), "zero": i64([0])},
-    ),
     "dilated pools": Fault(
         "(float[1,2,7,7] x) => (float[1,2,5,5] y) { y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x) }",
         [normal(1, 2, 7, 7)],
@@ -91,8 +87,16 @@ def test_a_fault_is_cured(tmp_path, name):
     FAULTS[name].check_cure("tensorrt", tmp_path)
 
 
+def test_a_slice_at_a_computed_place(tmp_path):
+    arrays = (normal(8), f32([3]))
+    source = save_export(tmp_path, lambda x, at: jax.lax.dynamic_slice(x, at.astype(i32), (2,)), arrays)
+    with pytest.raises(RuntimeError):
+        check_in("tensorrt", convert(source).path, arrays, [arrays[0][3:5]])
+    check_target("tensorrt", source, arrays, [arrays[0][3:5]])
+
+
 def test_every_cure_has_a_test():
-    assert faults_shown_by_tests("tensorrt") == sorted(FAULTS)
+    assert faults_shown_by_tests("tensorrt") == sorted([*FAULTS, "Slice at a computed place"])
 
 
 @pytest.mark.parametrize(("model", "arrays"), [convolutional_network(), transformer_block(opset=23)])
@@ -132,7 +136,8 @@ def test_every_integer_type_is_computed_in_two(tmp_path, dtype):
     words = np.random.default_rng(0).integers(-(2**63), 2**63, (2, 40))
     words[:, :4] = [[0, -1, 2**63 - 1, -(2**63)], [-1, -1, 1, 2**31]]
     with jax.enable_x64():
-        model = check_export(tmp_path, program, tuple(words), flags=TARGET)
+        model = convert(save_export(tmp_path, program, tuple(words)), *TARGET)
+        assert_same(model.run(*words), program(*map(jnp.asarray, words)))
     kinds = onnx.TensorProto
     assert types_in(model.model.graph) <= {kinds.INT32, kinds.INT64, kinds.FLOAT, kinds.BOOL}
     assert not [op for op in model.ops if op.startswith("Bit")]
@@ -158,12 +163,10 @@ def test_sampling_from_a_seed(tmp_path):
 @pytest.mark.parametrize("keys", [[5, 3, 4, 6], [2**40, -7, 3, 90, 4]])
 def test_a_table_of_integers(tmp_path, keys):
     values = np.arange(len(keys)) * 3
-    text = f"""g (int64[n] x) => (int64[n] y) {{
-      y = ai.onnx.ml.LabelEncoder<keys_int64s={keys}, values_int64s={values.tolist()}, default_int64=-2>(x) }}"""
-    model = parse(text, domains=["ai.onnx.ml"])
-    model.opset_import[1].version = 2
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(i64(keys), values), -2)
     wanted = i64([*keys, -8, 0, 7, 2**62])
-    check_target("tensorrt", save(model, tmp_path), [wanted], [i64([*values, -2, -2, -2, -2])])
+    source = save_function(tmp_path / "saved", table.lookup, [spec_of(wanted)], tracked=table)
+    check_target("tensorrt", source, [wanted], [i64([*values, -2, -2, -2, -2])])
 
 
 def test_symmetric_fake_quantization_is_a_pair_of_int8(tmp_path):
@@ -172,7 +175,7 @@ def test_symmetric_fake_quantization_is_a_pair_of_int8(tmp_path):
         return tf.quantization.fake_quant_with_min_max_args(x, -3, 3, narrow_range=True) @ weights
 
     x = normal(5, 4) * 2
-    source = save_function(tmp_path, layer, [spec_of(x)])
+    source = save_function(tmp_path / "saved", layer, [spec_of(x)])
     model = check_target("tensorrt", source, [x], [layer(x).numpy()], "--opset", 21)
     assert count_ops(model.graph)["DequantizeLinear"] == 2 and onnx.TensorProto.UINT8 not in types_in(model.graph)
 
@@ -191,8 +194,9 @@ def policy_of(dtype):
     def layer(x, own):
         w, earlier = own
         q, k, v = ((norm(x) @ w[name]).reshape(1, x.shape[1], -1, 16) for name in "qkv")
-        seen = (jnp.concatenate([old, new], 1) for old, new in zip(earlier, (k, v), strict=True))
-        x += jax.nn.dot_product_attention(q, *seen).reshape(x.shape) @ w["o"]
+        keys, values = (jnp.concatenate([old, new], 1) for old, new in zip(earlier, (k, v), strict=True))
+        scores = jnp.einsum("btnh,bskh->bnts", q / 4, keys, preferred_element_type=f32)
+        x += jnp.einsum("bnts,bskh->btnh", jax.nn.softmax(scores).astype(dtype), values).reshape(x.shape) @ w["o"]
         return x + jax.nn.gelu(norm(x) @ w["up"]) @ w["down"], (k, v)
 
     def act(image, tokens, seed):
