@@ -1,0 +1,72 @@
+// Recurrent layers, loops and branches.
+#include "ops/rebuild.h"
+#include "targets/openvino/faults.h"
+#include "targets/recurrence.h"
+
+namespace tensorferry::openvino {
+namespace {
+
+bool has_other_activations(const Node& layer) {
+  if (!layer.attrs.has("activations")) return false;
+  const Strings usual = layer.op == Op::kLSTM  ? Strings{"Sigmoid", "Tanh", "Tanh"}
+                        : layer.op == Op::kGRU ? Strings{"Sigmoid", "Tanh"}
+                                               : Strings{"Tanh"};
+  const Strings& names = layer.attrs.texts("activations");
+  return names != usual && names != concatenated(usual, usual);
+}
+
+bool is_unusual_layer(const Node& layer) {
+  constexpr size_t kLengths = 4;
+  constexpr size_t kPeepholes = 7;
+  return layer.optional_input(kLengths) || layer.optional_input(kPeepholes) || layer.attrs.flag("input_forget") ||
+         layer.attrs.has("clip") || has_other_activations(layer);
+}
+
+bool holds_words(Value x) { return x.type().is_tensor() && x.dtype() == DType::kU32; }
+
+// See words.cpp, whose casts these cancel.
+Values with_signed_words(Builder& b, Values values) {
+  for (Value& x : values) x = holds_words(x) ? b.cast(x, DType::kI32) : x;
+  return values;
+}
+
+}  // namespace
+
+Model with_plain_recurrences(Model model) { return with_recurrences_as_loops(std::move(model), is_unusual_layer); }
+
+Model with_safe_loops(Model model) {
+  if (count_nodes(model.main(), Op::kLoop) + count_nodes(model.main(), Op::kIf) == 0) return model;
+  ValueFacts facts;
+  return rebuild(model, [&](Rebuilder& rebuilder, const Node& node, Values inputs) -> Legalised {
+    if (!node.op.is(Op::kIf, Op::kLoop)) return std::nullopt;
+    Builder& b = rebuilder.builder();
+    // OpenVINO takes a negative count for no limit.
+    if (node.op == Op::kLoop && inputs[0] && facts.of(node.input(0)).may_be_negative()) inputs[0] = b.max(inputs[0], 0);
+    if (std::ranges::none_of(node.outputs(), holds_words)) return rebuilder.copy(node, inputs);
+    const auto encoded = [&](const Values& values) { return with_signed_words(b, values); };
+    const auto decoded = [&](Values values) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        if (holds_words(node.output(i))) values[i] = b.cast(values[i], DType::kU32);
+      }
+      return values;
+    };
+    if (node.op == Op::kLoop) return rebuilder.copy_loop(node, inputs, encoded, decoded);
+    const auto branch = [&](size_t i) {
+      return [&, i] { return encoded(rebuilder.inline_region(node.region(i), {})); };
+    };
+    return decoded(b.if_else(inputs[0], branch(0), branch(1)));
+  });
+}
+
+Faults control_flow_faults() {
+  const Ops layers = {Op::kGRU, Op::kLSTM, Op::kRNN};
+  return {
+      {"lengths of sequences", kShown, layers, CuredIn{"recurrences"}},
+      {"activations of gates", kShown, layers, CuredIn{"recurrences"}},
+      {"peepholes", kShown, {Op::kLSTM}, CuredIn{"recurrences"}},
+      {"negative trip count", kShown, {Op::kLoop}, CuredIn{"safe-loops"}},
+      {"carried uint32", kShown, {Op::kIf, Op::kLoop}, CuredIn{"safe-loops"}},
+  };
+}
+
+}  // namespace tensorferry::openvino

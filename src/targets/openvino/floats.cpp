@@ -1,0 +1,74 @@
+// NaN, infinities and float64.
+#include "ops/exact.h"
+#include "targets/openvino/faults.h"
+
+namespace tensorferry::openvino {
+namespace {
+
+// Its Greater is "not less or equal", which NaN passes.
+Legalised compare_by_less(Builder& b, const Call& call, const Type&, const Goal&) {
+  if (!is_float(call.input(0).dtype())) return std::nullopt;
+  return Values{b.op(call.op == Op::kGreater ? Op::kLess : Op::kLessOrEqual, {call.input(1), call.input(0)})};
+}
+
+Legalised pass_nan_on(Builder& b, const Call& call, const Node& node, Corners& corners) {
+  if (!is_float(node.output().dtype())) return std::nullopt;
+  Value result;
+  for (size_t i = 0; i < (call.op == Op::kClip ? 1 : call.inputs.size()); ++i) {
+    if (!corners.facts(node.input(i)).nan) continue;
+    if (!result) result = b.emit(call)[0];
+    result = b.where(b.op(Op::kIsNaN, {call.input(i)}), call.input(i), result);
+  }
+  return result ? Legalised(Values{result}) : std::nullopt;
+}
+
+// It starts from the last finite float.
+Legalised reduce_with_infinity(Builder& b, const Call& call, const Node& node, Corners& corners) {
+  const Value x = call.input(0);
+  if (!is_float(x.dtype())) return std::nullopt;
+  const Facts facts = corners.facts(node.input(0));
+  const bool is_max = call.op == Op::kReduceMax;
+  if (!(is_max ? facts.minus_infinity : facts.plus_infinity)) return std::nullopt;
+  const auto any = [&](Value flags) {
+    const Values operands = concatenated({b.cast(flags, DType::kF32)}, sublist(call.inputs, 1));
+    return b.less(0, b.op(Op::kReduceMax, operands, call.attrs));
+  };
+  const Value extremum = b.emit(call)[0];
+  const Value has_others = any(is_max ? b.less(-INFINITY, x) : b.less(x, INFINITY));
+  const Value result = b.where(has_others, extremum, is_max ? -INFINITY : INFINITY);
+  return Values{facts.nan && node.attrs.has(kExact) ? b.where(any(b.op(Op::kIsNaN, {x})), NAN, result) : result};
+}
+
+// It multiplies by a mask, which makes NaN of an infinity.
+Legalised threshold_by_choice(Builder& b, const Call& call, const Type& result, const Goal&) {
+  const Value x = call.input(0);
+  if (call.op == Op::kThresholdedRelu) return Values{b.where(b.less(call.attrs.real("alpha", 1), x), x, 0)};
+  if (!is_float(result.dtype)) return std::nullopt;
+  const double limit = call.attrs.real("lambd", 0.5);
+  const double bias = call.attrs.real("bias", 0);
+  const Value above = b.where(b.less(limit, x), b.sub(x, bias), 0);
+  return Values{b.where(b.less(x, -limit), b.add(x, bias), above)};
+}
+
+Legalised draw_in_float32(Builder& b, const Call& call, const Type& result, const Goal&) {
+  if (result.dtype != DType::kF64) return std::nullopt;
+  return Values{b.cast(b.op(call.op, call.inputs, call.attrs.with("dtype", DType::kF32)), DType::kF64)};
+}
+
+}  // namespace
+
+Faults float_faults() {
+  using enum Op::Id;
+  return {
+      {"NaN is greater", kShown, {kGreater, kGreaterOrEqual}, compare_by_less},
+      {"NaN is lost", kShown, {kCelu, kClip, kExp, kHardSigmoid, kMax, kMin, kRelu}, pass_nan_on},
+      {"extrema of infinities", kShown, {kReduceMax, kReduceMin}, reduce_with_infinity},
+      {"thresholds of infinities", kShown, {kShrink, kThresholdedRelu}, threshold_by_choice},
+      {"random float64",
+       kShown,
+       {kRandomNormal, kRandomNormalLike, kRandomUniform, kRandomUniformLike},
+       draw_in_float32},
+  };
+}
+
+}  // namespace tensorferry::openvino
