@@ -188,6 +188,7 @@ Model legalise(const Model& model, const Goal& goal) {
     node.output().replace_all_uses_with(node.input(0));
     node.graph()->erase(node);
   });
+  if (goal.target.finish) goal.target.finish(legal);
   give_results_own_nodes(legal.main(), legal.info.output_names);
   walk(legal.main(), [&](Node& node) {
     for (Graph* region : node.regions()) give_results_own_nodes(*region, {});

@@ -129,6 +129,8 @@ struct Target {
   /// Run in this order: before the model is optimised, and right before it is legalised.
   std::vector<TargetPass> early_passes = {};
   std::vector<TargetPass> late_passes = {};
+  /// Adds nodes that the engine needs and that a Builder would drop, right before they are spelt for the opset.
+  void (*finish)(Model& legal) = nullptr;
   /// Respells a legalised model in ways that a Builder would undo, with operators that the opset has.
   void (*tune)(Model& legal, int opset) = nullptr;
 

@@ -13,7 +13,8 @@ def layer(op, attributes, operands="b, , h"):
     """Five steps of three rows, with four units."""
     directions, rows = 1 + ("bidirectional" in attributes), GATES[op] * 4
     states = ["last", "cell"] if op == "LSTM" else ["last"]
-    text = f"""g (float[?,?,2] x, int32[3] lengths) => (float[?,?,?,4] y, {", ".join(f"float[?,?,4] {s}" for s in states)})
+    declared = ", ".join(f"float[?,?,4] {state}" for state in states)
+    text = f"""g (float[?,?,2] x, int32[3] lengths) => (float[?,?,?,4] y, {declared})
       {{ y, {", ".join(states)} = {op}<hidden_size=4, {attributes}>(x, w, r, {operands}) }}"""
     state = (3, directions, 4) if "layout" in attributes else (directions, 3, 4)
     shapes = {"w": (directions, rows, 2), "r": (directions, rows, 4), "b": (directions, 2 * rows), "h": state}
