@@ -29,11 +29,7 @@ FAULTS = {
           s = Shape(x)  n = Gather(s, zero)  r = Range(zero, n, one)  f = Cast<to=1>(r)  y = Add(x, f) }""",
         [normal(4)],
     ),
-    "empty constants": Fault(
-        "(float[2] x) => (float[2] y, float[0] z, float[2,0] w) { y = Neg(x)  z = Identity(e)  w = Identity(f) }",
-        [normal(2)],
-        constants={"e": np.zeros(0, F), "f": np.zeros((2, 0), F)},
-    ),
+    "empty constants": unary("y = Identity(e)", normal(2), rank=2, constants={"e": np.zeros((2, 0), F)}),
     "slice at a computed place": Fault(
         """(float[5,3] x, int64[1] i) => (float[6] y) <int64[1] two = {2}, int64[1] flat = {-1}, float[2,3] s> {
           j = Add(i, two)  s = Slice(x, i, j)  y = Reshape(s, flat) }""",
@@ -110,6 +106,12 @@ FAULTS = {
         "(bool[2] x, bool[2] z) => (bool[2] y) { y = Equal(x, z) }", [np.bool_([1, 0]), np.bool_([0, 0])]
     ),
     "Sign of unsigned integers": unary("y = Sign(x)", np.uint8([0, 200]), "uint8"),
+    "unsigned overflow": unary(
+        "n = Sub(zero, x)  y = Add(n, most)",
+        np.uint64([0, 5]),
+        "uint64",
+        constants={"zero": np.uint64(0), "most": np.uint64(2**64 - 1)},
+    ),
     "types of Pow": unary("y = Pow(x, x)", np.int32([2, 5]), "int32"),
     "mean of integers": unary("y = ReduceL2(x)", np.int32([3, 4]), "int32", want=np.int32([5])),
     "norm over no axis": unary("y = ReduceSumSquare<noop_with_empty_axes=1>(x)", F([-3, 4]), want=F([9, 16])),
@@ -218,7 +220,8 @@ def test_a_loop_without_a_bound_is_refused(tmp_path):
             """(float[t,2,3] x) => (float[2,3] y) <int64[1] two = {2}, int64 third = {2}> {
               n = Shape<end=1>(x)  long = Greater(n, two)
               y = If(long) <then_branch = a () => (float[2,3] p) { p = Gather(x, third) },
-                            else_branch = b () => (float[2,3] q) { q = Constant<value=float[2,3]{1,1,1,1,1,1}>() }> }""",
+                            else_branch = b () => (float[2,3] q) { q = Constant<value=float[2,3]{1,1,1,1,1,1}>() }>
+            }""",
             "a branch",
         ),
         ("(float[] x) => (float[] y) { y = Softmax(x) }", "unknown rank"),

@@ -16,6 +16,18 @@ Legalised sign_of_unsigned(Builder& b, const Call& call, const Type& result, con
   return Values{b.cast(b.greater(call.input(0), 0), result.dtype)};
 }
 
+// It takes unsigned integers to saturate: 0 - x is 0, and the largest stays the largest.
+Legalised wrap_around(Builder& b, const Call& call, const Type& result, const Goal&) {
+  if (result.dtype != DType::kU32 && result.dtype != DType::kU64) return std::nullopt;
+  const int64_t all_bits = result.dtype == DType::kU32 ? int64_t{UINT32_MAX} : -1;
+  const auto is = [](Value x, int64_t number) {
+    return x.constant() && x.rank() == 0 && x.constant_ints() == Ints{number};
+  };
+  if (call.op == Op::kSub && is(call.input(0), 0)) return Values{b.mul(call.input(1), all_bits)};
+  if (!is(call.input(1), all_bits)) return std::nullopt;
+  return Values{b.binary(call.op == Op::kAdd ? Op::kSub : Op::kAdd, call.input(0), 1)};
+}
+
 Legalised power_in_floats(Builder& b, const Call& call, const Type& result, const Goal&) {
   const DType exponent = call.input(1).dtype();
   if (is_float(result.dtype) && exponent == result.dtype) return std::nullopt;
@@ -141,6 +153,7 @@ Faults operator_faults() {
   return {
       {"Equal of bools", kShown, {kEqual}, equal_by_xor},
       {"Sign of unsigned integers", kShown, {kSign}, sign_of_unsigned},
+      {"unsigned overflow", kShown, {kAdd, kSub}, wrap_around},
       {"types of Pow", kShown, {kPow}, power_in_floats},
       {"mean of integers", kShown, {kReduceL2, kReduceLogSum, kReduceLogSumExp, kReduceMean}, reduce_in_floats},
       {"norm over no axis", kShown, {kReduceL1, kReduceL2, kReduceLogSum, kReduceSumSquare}, reduce_over_no_axis},
