@@ -62,6 +62,13 @@ FAULTS = {
         WORDS * 3,
         constants={"yes": True, "k": WORDS},
     ),
+    "outputs read in a branch": Fault(
+        """(float[2] x, bool c) => (float[2] y, float[2] z) { y = Abs(x)
+           z = If(c) <then_branch = t () => (float[2] a) { a = Mul(y, two) },
+                      else_branch = e () => (float[2] b) { b = Neg(x) }> }""",
+        [f32(-1, 2), np.array(True)],
+        constants={"two": np.float32(2)},
+    ),
     "shifts": binary("uint32", 'BitShift<direction="RIGHT">', WORDS, u32(1, 19, 0, 0), WORDS >> u32(1, 19, 0, 0)),
     "casts of uint32": Fault(
         "(uint32[4] x) => (float[4] y) { s = BitwiseXor(x, k) y = Cast<to=1>(s) }",
@@ -156,6 +163,25 @@ FAULTS = {
         f32(2, 3, 1, 2, 3, 1),
         opset=19,
         constants={"p": [2, 1]},
+    ),
+    "computed filler": Fault(
+        "(float[1] x, float v) => (float[3] y) { y = Pad(x, p, v) }",
+        [f32(1), np.array(3, np.float32)],
+        f32(3, 1, 3),
+        constants={"p": [1, 1]},
+    ),
+    "sizes cast to bool": Fault(
+        """(float[n,m] x) => (float[?,?,?] y) { s = Shape(x) f = Cast<to=9>(s) k = Cast<to=7>(f)
+           t = Concat<axis=0>(k, one) r = Reshape(x, flat) y = Expand(r, t) }""",
+        [normal(2, 3)],
+        normal(2, 3).reshape(1, 1, 6),
+        constants={"one": [1], "flat": [-1]},
+    ),
+    "stack of weights": Fault(
+        "(float[n,k] x) => (float[4,n,3] y) { y = MatMul(x, w) }", [normal(2, 4)], constants={"w": normal(4, 4, 3)}
+    ),
+    "coefficients of LRN": as_in_onnxruntime(
+        "(float[2,9,2,2] x) => (float[2,9,2,2] y) { y = LRN<size=7, alpha=0.7, bias=2.5>(x) }", [normal(2, 9, 2, 2)]
     ),
     "empty constants": Fault(
         "(float[1] x) => (float[2,0] y) { y = Identity(k) }", [f32(1)], normal(2, 0), constants={"k": normal(2, 0)}

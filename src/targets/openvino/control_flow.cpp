@@ -58,6 +58,18 @@ Model with_safe_loops(Model model) {
   });
 }
 
+// A region that reads an output of the model gains it as a result of its own.
+void copy_captured_outputs(Model& legal) {
+  Graph& main = legal.main();
+  for (size_t i = 0; i < main.results().size(); ++i) {
+    const Value result = main.results()[i];
+    const auto is_in_region = [&](const Use& use) { return use.node->graph() != &main; };
+    if (!result.producer() || std::ranges::none_of(result.uses(), is_in_region)) continue;
+    const Node& copy = main.add_node(Op::kIdentity, {result}, {}, {result.type()}, result.producer()->origin);
+    main.terminator().set_input(i, copy.output());
+  }
+}
+
 Faults control_flow_faults() {
   const Ops layers = {Op::kGRU, Op::kLSTM, Op::kRNN};
   return {
@@ -65,6 +77,7 @@ Faults control_flow_faults() {
       {"activations of gates", kShown, layers, CuredIn{"recurrences"}},
       {"peepholes", kShown, {Op::kLSTM}, CuredIn{"recurrences"}},
       {"negative trip count", kShown, {Op::kLoop}, CuredIn{"safe-loops"}},
+      {"outputs read in a branch", kShown, {Op::kIf, Op::kLoop}, CuredIn{"tune"}},
       {"carried uint32", kShown, {Op::kIf, Op::kLoop}, CuredIn{"safe-loops"}},
   };
 }

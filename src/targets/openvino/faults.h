@@ -28,7 +28,8 @@ std::vector<Limit> limits();
 Model with_plain_recurrences(Model model);
 Model with_safe_loops(Model model);
 Model with_exact_steps(Model model);
-void compute_empty_constants(Model& legal, int opset);
+void compute_empty_constants(Model& legal);
+void copy_captured_outputs(Model& legal);
 
 /// Of any two int32, rounded toward zero.
 Value exact_quotient(Builder& b, Value x, Value divisor);

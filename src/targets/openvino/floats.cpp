@@ -1,4 +1,4 @@
-// NaN, infinities and float64.
+// NaN, infinities, float64, and floats that are plainly wrong.
 #include "ops/exact.h"
 #include "targets/openvino/faults.h"
 
@@ -50,6 +50,21 @@ Legalised threshold_by_choice(Builder& b, const Call& call, const Type& result, 
   return Values{b.where(b.less(x, -limit), b.add(x, bias), above)};
 }
 
+Legalised response_by_slices(Builder& b, const Call& call, const Type&, const Goal&) {
+  const Value x = call.input(0);
+  const int64_t size = call.attrs.integer("size");
+  Dims before(x.rank(), 0);
+  Dims after = before;
+  before[1] = (size - 1) / 2;
+  after[1] = size / 2;
+  const Value squares = b.pad(b.mul(x, x), before, after);
+  Value sums = b.slice_axis(squares, 1, 0, x.dim(1));
+  for (int64_t i = 1; i < size; ++i) sums = b.add(sums, b.slice_axis(squares, 1, i, x.dim(1) + i));
+  const double factor = call.attrs.real("alpha", 0.0001F) / static_cast<double>(size);
+  const Value base = b.add(b.mul(sums, factor), call.attrs.real("bias", 1));
+  return Values{b.mul(x, b.pow(base, -call.attrs.real("beta", 0.75)))};
+}
+
 Legalised draw_in_float32(Builder& b, const Call& call, const Type& result, const Goal&) {
   if (result.dtype != DType::kF64) return std::nullopt;
   return Values{b.cast(b.op(call.op, call.inputs, call.attrs.with("dtype", DType::kF32)), DType::kF64)};
@@ -64,6 +79,7 @@ Faults float_faults() {
       {"NaN is lost", kShown, {kCelu, kClip, kExp, kHardSigmoid, kMax, kMin, kRelu}, pass_nan_on},
       {"extrema of infinities", kShown, {kReduceMax, kReduceMin}, reduce_with_infinity},
       {"thresholds of infinities", kShown, {kShrink, kThresholdedRelu}, threshold_by_choice},
+      {"coefficients of LRN", kShown, {kLRN}, response_by_slices},
       {"random float64",
        kShown,
        {kRandomNormal, kRandomNormalLike, kRandomUniform, kRandomUniformLike},

@@ -160,7 +160,7 @@ Value wrapped_around(Builder& b, Value x, DType narrow) {
 Faults integer_faults() {
   using enum Op::Id;
   return {
-      {"bytes saturate", kShown, {kAbs, kAdd, kBitwiseNot, kCumSum, kMul, kNeg, kSub}, wrap_in_int32},
+      {"bytes saturate", kShown, {kAbs, kAdd, kBitwiseNot, kCumSum, kDiv, kMod, kMul, kNeg, kSub}, wrap_in_int32},
       {"casts to 16 bits", kShown, {kCast}, wrap_before_cast},
       {"integer division", kShown, {kDiv, kMod}, divide_exactly},
       {"integer reductions", kShown, {kReduceMax, kReduceMin, kReduceProd, kReduceSum}, reduce_exactly},

@@ -73,12 +73,6 @@ bool has_short_levels(const Node& quantizer) {
 
 bool is_on_integers(const Node& node) { return is_integer(node.input(0).dtype()); }
 
-bool pads_with_long_integer(const Node& pad) {
-  const Value filler = pad.optional_input(2);
-  return filler && is_integer(filler.dtype()) && std::abs(filler.uniform().value_or(0)) > kWholeInFloat &&
-         filler.uniform() != double{INT32_MIN};
-}
-
 bool has_odd_kernel(const Node& convolution) {
   constexpr int64_t kMostAxes = 5;
   return convolution.input(1).rank() > kMostAxes || !static_values(convolution.input(1).shape());
@@ -131,7 +125,6 @@ std::vector<Limit> limits() {
       {{kSqueeze, kUnsqueeze}, [](const Node& n) { return varies(n.optional_input(1)); }, "computed axes"},
       {{kPad}, [](const Node& n) { return n.attrs.text("mode", "") == "wrap"; }, "a Pad that both cuts and wraps"},
       {{kDequantizeLinear, kQuantizeLinear}, has_short_levels, "quantization to 16 bits by a computed scale"},
-      {{kPad}, pads_with_long_integer, "a padding integer that float32 does not hold"},
       {{kConv, kConvTranspose}, has_odd_kernel, "a kernel whose size varies, or that has over three axes"},
       {{kLpPool, kMaxPool}, rounds_windows_up_wrongly, "the last window of this pool with ceil_mode"},
       {{kResize}, has_odd_sampling, "a Resize that crops, antialiases, keeps the aspect ratio or excludes the outside"},

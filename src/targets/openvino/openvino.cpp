@@ -42,6 +42,8 @@ Model with_ends_checked(Model model) {
 Target target() {
   using enum Op::Id;
   Target t = compiler_target("openvino", "OpenVINO", kShown);
+  // It misreads what opset 28 added to Mod and BitShift.
+  t.newest_opset = 27;
   t.lacking = concatenated(
       t.lacking, Ops{kBitCast, kCausalConvWithState, kCumProd, kLinearAttention, kMaxRoiPool, kRoiAlign, kSwiGLU});
   t.limits = concatenated(t.limits, limits());
@@ -53,8 +55,13 @@ Target target() {
                    {"safe-loops", with_safe_loops},
                    {"exact-steps", with_exact_steps},
                    {"ends", with_ends_checked}};
-  t.tune = compute_empty_constants;
+  t.tune = [](Model& legal, int) {
+    compute_empty_constants(legal);
+    copy_captured_outputs(legal);
+  };
   onnxruntime::presume_like_kernels(t);
+  // A node whose cure fails must not stay.
+  t.may_have_more_kernels = false;
   return t;
 }
 

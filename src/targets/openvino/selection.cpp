@@ -106,6 +106,8 @@ Legalised suppress_above_threshold(Builder& b, const Call& call, const Node& nod
   if (!most || (most.uniform() && *most.uniform() <= 0)) return Values{b.full({0, 3}, 0, DType::kI64)};
   Call safe = call;
   safe.inputs.resize(std::max<size_t>(safe.inputs.size(), 4));
+  // It must know that a box has four numbers.
+  if (call.input(0).dim(2) != 4) safe.inputs[0] = b.gather(call.input(0), b.ints({0, 1, 2, 3}), 2);
   const Value overlap = safe.inputs[3] ? safe.inputs[3] : b.scalar(0, DType::kF32);
   // ONNX allows no threshold above 1.
   safe.inputs[3] = b.min(b.add(b.mul(overlap, 1 + double{FLT_EPSILON}), double{FLT_MIN}), 1);
