@@ -183,7 +183,7 @@ FAULTS = {
     "coefficients of LRN": as_in_onnxruntime(
         "(float[2,9,2,2] x) => (float[2,9,2,2] y) { y = LRN<size=7, alpha=0.7, bias=2.5>(x) }", [normal(2, 9, 2, 2)]
     ),
-    "Tile of several axes": Fault(
+    "sizes behind a branch": Fault(
         """(float[2,n,5] x) => (float[4,?,5] y) { z = Abs(x) s = ReduceSum<keepdims=0>(z) c = Less(h, s)
            q = If(c) <then_branch = t () => (float[2,?,?] a) { a = Mul(z, h) },
                       else_branch = e () => (float[2,?,?] b) { b = Neg(z) }>

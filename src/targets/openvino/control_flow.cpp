@@ -30,6 +30,30 @@ Values with_signed_words(Builder& b, Values values) {
   return values;
 }
 
+Values copy_with_signed_words(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
+  if (std::ranges::none_of(node.outputs(), holds_words)) return rebuilder.copy(node, inputs);
+  Builder& b = rebuilder.builder();
+  const auto encoded = [&](const Values& values) { return with_signed_words(b, values); };
+  const auto decoded = [&](Values values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (holds_words(node.output(i))) values[i] = b.cast(values[i], DType::kU32);
+    }
+    return values;
+  };
+  if (node.op == Op::kLoop) return rebuilder.copy_loop(node, inputs, encoded, decoded);
+  const auto branch = [&](size_t i) { return [&, i] { return encoded(rebuilder.inline_region(node.region(i), {})); }; };
+  return decoded(b.if_else(inputs[0], branch(0), branch(1)));
+}
+
+bool has_varying_size(Value x) { return x.has_rank() && !static_values(x.shape()); }
+
+// What follows an If whose sizes vary may read memory that was never written. What follows a Loop does not.
+Values in_one_trip(Builder& b, const Builder::Branch& build) {
+  Values results = b.loop(b.dim(1), {}, {}, [&](Value, const Values&) { return LoopStep{{}, {}, build()}; });
+  for (Value& y : results) y = b.squeeze(y, {0});
+  return results;
+}
+
 }  // namespace
 
 Model with_plain_recurrences(Model model) { return with_recurrences_as_loops(std::move(model), is_unusual_layer); }
@@ -42,19 +66,12 @@ Model with_safe_loops(Model model) {
     Builder& b = rebuilder.builder();
     // OpenVINO takes a negative count for no limit.
     if (node.op == Op::kLoop && inputs[0] && facts.of(node.input(0)).may_be_negative()) inputs[0] = b.max(inputs[0], 0);
-    if (std::ranges::none_of(node.outputs(), holds_words)) return rebuilder.copy(node, inputs);
-    const auto encoded = [&](const Values& values) { return with_signed_words(b, values); };
-    const auto decoded = [&](Values values) {
-      for (size_t i = 0; i < values.size(); ++i) {
-        if (holds_words(node.output(i))) values[i] = b.cast(values[i], DType::kU32);
-      }
-      return values;
-    };
-    if (node.op == Op::kLoop) return rebuilder.copy_loop(node, inputs, encoded, decoded);
-    const auto branch = [&](size_t i) {
-      return [&, i] { return encoded(rebuilder.inline_region(node.region(i), {})); };
-    };
-    return decoded(b.if_else(inputs[0], branch(0), branch(1)));
+    const auto copy = [&] { return copy_with_signed_words(rebuilder, node, inputs); };
+    const bool has_varying_result =
+        std::ranges::any_of(node.outputs(), has_varying_size) &&
+        std::ranges::all_of(node.outputs(), [](Value y) { return y.type().is_tensor() && y.has_rank(); });
+    if (node.op == Op::kLoop || !has_varying_result) return copy();
+    return with_shapes_of(b, node, in_one_trip(b, copy));
   });
 }
 
@@ -77,6 +94,7 @@ Faults control_flow_faults() {
       {"activations of gates", kShown, layers, CuredIn{"recurrences"}},
       {"peepholes", kShown, {Op::kLSTM}, CuredIn{"recurrences"}},
       {"negative trip count", kShown, {Op::kLoop}, CuredIn{"safe-loops"}},
+      {"sizes behind a branch", kShown, {Op::kIf}, CuredIn{"safe-loops"}},
       {"outputs read in a branch", kShown, {Op::kIf, Op::kLoop}, CuredIn{"tune"}},
       {"carried uint32", kShown, {Op::kIf, Op::kLoop}, CuredIn{"safe-loops"}},
   };

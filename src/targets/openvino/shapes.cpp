@@ -50,23 +50,6 @@ Legalised multiply_with_four_axes(Builder& b, const Call& call, const Type&, con
   return Values{b.squeeze(b.matmul(left, b.unsqueeze(stack, {0})), {0})};
 }
 
-// It tiles axis by axis, and behind a branch the second step may read memory that was never written.
-Legalised tile_by_joining(Builder& b, const Call& call, const Type&, const Goal&) {
-  constexpr int64_t kMostJoined = 16;
-  const auto repeats = call.input(1).constant_ints();
-  if (!repeats || std::ranges::count_if(*repeats, [](int64_t count) { return count > 1; }) < 2) return std::nullopt;
-  Value x = b.assume_rank(call.input(0), std::ssize(*repeats));
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t count = (*repeats)[axis];
-    if (count >= 1 && count <= kMostJoined) {
-      x = b.concat(Values(count, x), axis);
-    } else {
-      x = b.gather(x, b.op(Op::kTile, {b.iota(x.dim(axis)), b.ints({count})}), axis);
-    }
-  }
-  return Values{x};
-}
-
 }  // namespace
 
 // OpenVINO reads an empty initializer as a scalar. It does see an empty list of sizes or axes, and Resize's.
@@ -99,7 +82,6 @@ Faults shape_faults() {
       {"computed filler", kShown, {Op::kPad}, pad_by_choice},
       {"sizes cast to bool", kShown, {Op::kCast}, compare_with_zero},
       {"stack of weights", kShown, {Op::kMatMul}, multiply_with_four_axes},
-      {"Tile of several axes", kShown, {Op::kTile}, tile_by_joining},
       {"empty constants", kShown, {}, CuredIn{"tune"}},
   };
 }
