@@ -55,6 +55,13 @@ FAULTS = {
         f32(1),
         constants={"yes": True, "two": 2},
     ),
+    "a loop without trips": Fault(
+        """(int64 n, float[k] x) => (float[k] y) { y = Loop(n, yes, x) <body = b (int64 i, bool c, float[k] s)
+           => (bool d, float[k] t) { d = Identity(c) f = Cast<to=1>(i) t = Add(x, f) }> }""",
+        [np.array(0), f32(1, 2)],
+        f32(1, 2),
+        constants={"yes": True},
+    ),
     "carried uint32": Fault(
         """(int64 n, uint32[4] x) => (uint32[4] y) { y = Loop(n, yes, k) <body = b (int64 i, bool c, uint32[4] s)
            => (bool d, uint32[4] t) { d = Identity(c) t = Add(s, x) }> }""",

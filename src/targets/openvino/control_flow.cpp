@@ -54,6 +54,23 @@ Values in_one_trip(Builder& b, const Builder::Branch& build) {
   return results;
 }
 
+// After no trip, it has lost the initial value of what the body overwrites without reading.
+Values with_initial_values_kept(Builder& b, const Node& loop, const Values& inputs, Values results) {
+  for (size_t i = 2; i < inputs.size(); ++i) {
+    if (!loop.region(0).arguments()[i].uses().empty() || loop.output(i - 2).uses().empty()) continue;
+    Value runs = inputs[1] ? b.reshape(inputs[1], {}) : b.scalar(1, DType::kBool);
+    if (inputs[0]) runs = b.logical_and(runs, b.less(0, b.reshape(inputs[0], {})));
+    if (runs.uniform() == 1.0) break;
+    const Value last = results[i - 2];
+    const auto choose = [&] {
+      return b.if_else(
+          runs, [&] { return Values{last}; }, [&] { return Values{inputs[i]}; });
+    };
+    results[i - 2] = (has_varying_size(last) ? in_one_trip(b, choose) : choose())[0];
+  }
+  return results;
+}
+
 }  // namespace
 
 Model with_plain_recurrences(Model model) { return with_recurrences_as_loops(std::move(model), is_unusual_layer); }
@@ -70,7 +87,8 @@ Model with_safe_loops(Model model) {
     const bool has_varying_result =
         std::ranges::any_of(node.outputs(), has_varying_size) &&
         std::ranges::all_of(node.outputs(), [](Value y) { return y.type().is_tensor() && y.has_rank(); });
-    if (node.op == Op::kLoop || !has_varying_result) return copy();
+    if (node.op == Op::kLoop) return with_initial_values_kept(b, node, inputs, copy());
+    if (!has_varying_result) return copy();
     return with_shapes_of(b, node, in_one_trip(b, copy));
   });
 }
@@ -95,6 +113,7 @@ Faults control_flow_faults() {
       {"peepholes", kShown, {Op::kLSTM}, CuredIn{"recurrences"}},
       {"negative trip count", kShown, {Op::kLoop}, CuredIn{"safe-loops"}},
       {"sizes behind a branch", kShown, {Op::kIf}, CuredIn{"safe-loops"}},
+      {"a loop without trips", kShown, {Op::kLoop}, CuredIn{"safe-loops"}},
       {"outputs read in a branch", kShown, {Op::kIf, Op::kLoop}, CuredIn{"tune"}},
       {"carried uint32", kShown, {Op::kIf, Op::kLoop}, CuredIn{"safe-loops"}},
   };
