@@ -48,6 +48,11 @@ FAULTS = {
           y = Pad(x, p, v)  z = Pad<mode="reflect">(x, p)  w = Pad<mode="edge">(x, p) }""",
         [X, I([1, 2, 3, 0]), F(7)],
     ),
+    "computed Tile": Fault(
+        """(float[5,3] x, int64[1] n) => (float[?,3] y) <int64[1] one = {1}, float[3] row = {1, 2, 3}> {
+          r = Concat<axis=0>(n, one)  t = Tile(x, r)  y = Add(t, row) }""",
+        [X, I([2])],
+    ),
     "computed Expand": Fault("(float[5,3] x, int64[3] s) => (float[?,5,3] y) { y = Expand(x, s) }", [X, I([2, 1, 3])]),
     "computed Reshape": Fault(
         "(float[5,3] x, int64[3] s) => (float[?,?,?] y) { y = Reshape(x, s) }", [X, I([0, 1, -1])]
@@ -201,8 +206,9 @@ def test_a_loop_with_a_bound_may_end_early(tmp_path, x):
 
 
 def test_a_loop_without_a_bound_is_refused(tmp_path):
-    with pytest.raises(Refused, match="TVM cannot take a loop"):
+    with pytest.raises(Refused, match="TVM cannot take a loop") as refusal:
         convert(save(doubling("count"), tmp_path), "--target", "tvm")
+    assert "--inputs" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

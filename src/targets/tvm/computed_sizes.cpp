@@ -107,6 +107,18 @@ Legalised computed_pad(Builder& b, const Call& call, const Type& result, const G
   return Values{with_type(b, x, result)};
 }
 
+// It would make every size of the result a variable, and the compiler does not finish on a reshape of many.
+Legalised computed_tile(Builder& b, const Call& call, const Type& result, const Goal&) {
+  Value x = call.input(0);
+  if (!varies(call.input(1)) || !x.has_rank()) return std::nullopt;
+  const Dims repeats = b.sizes(b.assume(call.input(1), {x.rank()}));
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim size = x.dim(axis);
+    if (repeats[axis] != 1) x = b.gather(x, b.mod(b.iota(size * repeats[axis]), b.dim(max(size, 1))), axis);
+  }
+  return Values{with_type(b, x, result)};
+}
+
 // Repeats the axes of size 1, as far as they turn out to be that. `sizes` are aligned with the axes that end at `end`.
 Value stretched(Builder& b, Value x, const Dims& sizes, int64_t end) {
   for (int64_t axis = 0; axis < end; ++axis) {
@@ -207,6 +219,7 @@ Faults computed_size_faults() {
       {"slice of a computed length", kShown, {Op::kSlice}, computed_slice},
       {"computed Split", kShown, {Op::kSplit}, computed_split},
       {"computed Pad", kShown, {Op::kPad}, computed_pad},
+      {"computed Tile", kShown, {Op::kTile}, computed_tile},
       {"computed Expand", kShown, {Op::kExpand}, expand_to_own_shape},
       {"computed Reshape", kShown, {Op::kReshape}, reshape_to_own_shape},
       {"OneHot", kShown, {Op::kOneHot}, one_hot_by_comparing},

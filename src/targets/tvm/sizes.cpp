@@ -23,8 +23,7 @@ bool has_sizes_of(const Values& values, const Values& others) {
 
 // Whether the sizes of the result are fixed, or copied from operands.
 bool copies_sizes(const Node& node, Value result) {
-  if (node.op.is(Op::kRange, Op::kTile) && std::ranges::any_of(sublist(node.inputs(), node.op == Op::kTile), varies))
-    return false;
+  if (node.op == Op::kRange) return false;
   if (has_trait(node.op, kSlides) && !static_values(sublist(node.input(0).shape(), 2))) return false;
   return has_sizes_of({result}, node.inputs()) && has_sizes_of(node.inputs(), {result});
 }
@@ -42,7 +41,9 @@ class SizeSpeller {
       }
     }
     for (Node* node : model_.main().nodes()) {
-      if (!is_standard(node->op) || !has_ranks(node->inputs()) || !has_ranks(node->outputs())) continue;
+      if (!is_standard(node->op) || !node->regions().empty() || !has_ranks(node->inputs()) ||
+          !has_ranks(node->outputs()))
+        continue;
       origin_ = node->origin;
       before_ = node;
       if (node->op != Op::kResize) compute_empty_constants(*node);

@@ -32,7 +32,6 @@ Ops lacking_operators() {
           kLinearAttention,
           kLog1p,
           kLogCumSumExp,
-          kLoop,
           kMaxRoiPool,
           kMeanVarianceNormalization,
           kPack,
@@ -41,7 +40,6 @@ Ops lacking_operators() {
           kRandomUniform,
           kRandomUniformLike,
           kRotaryEmbedding,
-          kScan,
           kSwiGLU,
           kSwish,
           kTensorScatter,
@@ -73,6 +71,25 @@ bool is_below_its_widths(const Type& type) {
 
 bool has_narrow_type(const Node& node) { return has_value(node, is_below_its_widths); }
 
+bool has_inputs_of_any_size(const Node& node) {
+  const Values& inputs = node.graph()->model().main().arguments();
+  return std::ranges::any_of(inputs, [](Value x) { return !x.has_rank() || !static_values(x.shape()); });
+}
+
+bool runs_along_an_input(const Node& loop) {
+  if (loop.op == Op::kScan) return has_inputs_of_any_size(loop);
+  const auto count = varies(loop.optional_input(0)) ? loop.input(0).elements() : std::nullopt;
+  return count && count->front().is_global();
+}
+
+// The time that it takes to simplify the indices grows about fivefold with each of them.
+bool reshapes_many_sizes(const Node& reshape) {
+  constexpr int64_t kMostVarying = 4;
+  const Dims& sizes = reshape.input(0).shape();
+  const int64_t varying = std::ssize(sizes) - std::ranges::count_if(sizes, &Dim::is_static);
+  return varying > kMostVarying && sizes != reshape.output().shape();
+}
+
 bool has_computed_axes(const Node& node) {
   return varies(node.optional_input(node.op.is(Op::kPad, Op::kSlice) ? 3 : 1));
 }
@@ -95,9 +112,13 @@ std::vector<Limit> limits() {
   const auto always = [](const Node&) { return true; };
   return {
       {{kGRU, kLSTM, kRNN}, always, "a recurrent layer whose number of steps varies", kFixSizes},
-      {{kIf}, always, "a branch whose sizes hold only while it runs", kFixSizes},
+      {{kLoop, kScan}, runs_along_an_input, "a loop over an axis whose size varies", kFixSizes},
+      {{kLoop, kScan}, always, "a loop that cannot be unrolled: it needs a small, known bound, and values of one size"},
+      {{kIf}, has_inputs_of_any_size, "a branch whose sizes hold only while it runs", kFixSizes},
+      {{kIf}, always, "a branch whose sizes hold only while it runs"},
       {{}, has_unknown_rank, "a tensor of unknown rank", kFixSizes},
       {{}, has_narrow_type, "floats of fewer than 16 bits, or integers of fewer than 8"},
+      {{kReshape}, reshapes_many_sizes, "a reshape of five sizes that vary", kFixSizes},
       {{kCumSum, kPad, kSlice, kSqueeze, kUnsqueeze}, has_computed_axes, "computed axes"},
       {{kDropout}, [](const Node& n) { return n.optional_input(2) && n.input(2).uniform() != 0.0; }, "random numbers"},
       {{kDropout}, [](const Node& n) { return n.outputs().size() > 1; }, "the mask of a Dropout"},
@@ -124,9 +145,11 @@ Model without_control_flow(Model model) {
   return select_in_place_of_control_flow(remove_containers(unroll_short_loops(model)));
 }
 
-// Limits are about nodes, so a constant that is an output gets one.
 void finish(Model& legal) {
   spell_sizes(legal);
+  for (const auto& [name, value] : legal.info.input_defaults)
+    legal.note(fmt::format("TVM will take the default of '{}' as a constant, which cannot be fed", name));
+  // Limits are about nodes, so a constant that is an output gets one.
   Graph& main = legal.main();
   for (size_t i = 0; i < main.results().size(); ++i) {
     const Value y = main.results()[i];
