@@ -180,6 +180,30 @@ def test_resizing_to_computed_sizes(tmp_path, attributes):
     check_in_tvm(tmp_path, parse(text), IMAGE, I([1, 1, 9, 4]))
 
 
+def test_the_oldest_opsets(tmp_path):
+    text = "g (float[5,3] x) => (float[?,?] y) <int64[1] one = {1}, int64[1] two = {2}> { %s }"
+    check_in_tvm(tmp_path, parse(text % "y = Slice(x, one, two)"), X, flags=["--opset", 9])
+    sort = parse(text % "y, i = TopK(x, two)")
+    with pytest.raises(Refused, match="--opset 11"):
+        convert(save(sort, tmp_path), "--target", "tvm", "--opset", 10)
+    check_in_tvm(tmp_path, sort, X, flags=["--opset", 11])
+
+
+def test_a_resize_that_it_would_misread_is_refused(tmp_path):
+    text = """g (float[1,1,5,6] x) => (float[?,?,?,?] y) <int64[2] s = {3, 5}> {
+      y = Resize<axes=[2,3], keep_aspect_ratio_policy="not_larger">(x, , , s) }"""
+    with pytest.raises(Refused, match="aspect ratio"):
+        convert(save(parse(text), tmp_path), "--target", "tvm")
+
+
+def test_sizes_that_come_of_a_refused_node(tmp_path):
+    text = """g (float[n,2,2] x, int64 count) => (float[?,?,2,2] y) <bool yes = {1}> {
+      rows = Loop(count, yes) <body = b (int64 i, bool c) => (bool d, float[n,2,2] r) { d = Identity(c)  r = Neg(x) }>
+      y = Concat<axis=0>(rows, rows) }"""
+    with pytest.raises(Refused, match="TVM cannot take a loop"):
+        convert(save(parse(text), tmp_path), "--target", "tvm")
+
+
 @pytest.mark.parametrize("index", [2, 10**10])
 def test_the_branch_that_is_not_taken_does_no_harm(tmp_path, index):
     text = """g (int64[5] x, int64 i) => (int64 y, int64[?] part)

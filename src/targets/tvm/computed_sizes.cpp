@@ -35,9 +35,6 @@ Legalised slice_by_gathers(Builder& b, const Call& call, const Type& known) {
   const auto parts = sliced_axes(call);
   if (!parts) return std::nullopt;
   Value x = call.input(0);
-  const auto is_fixed = [&](const SlicedAxis& part) { return x.dim(part.axis).is_static(); };
-  if (std::ranges::all_of(*parts, is_fixed) && std::ranges::none_of(sublist(call.inputs, 1), varies))
-    return std::nullopt;
   for (int64_t i = 0; i < std::ssize(*parts); ++i) {
     const SlicedAxis& part = (*parts)[i];
     if (part.step == 1 && part.length == x.dim(part.axis)) continue;
@@ -46,12 +43,21 @@ Legalised slice_by_gathers(Builder& b, const Call& call, const Type& known) {
   return Values{x};
 }
 
-// A length that is known stays fixed for the compiler.
-Legalised slice_of_known_length(Builder& b, const Call& call, const Node& node, Corners&) {
-  return slice_by_gathers(b, call, node.output().type());
+bool is_fixed_slice(const Call& call) {
+  const auto parts = sliced_axes(call);
+  const auto is_fixed = [&](const SlicedAxis& part) { return call.input(0).dim(part.axis).is_static(); };
+  return parts && std::ranges::all_of(*parts, is_fixed) && std::ranges::none_of(sublist(call.inputs, 1), varies);
 }
 
-Legalised computed_slice(Builder& b, const Call& call, const Type& result, const Goal&) {
+// A length that is known stays fixed for the compiler.
+Legalised slice_of_known_length(Builder& b, const Call& call, const Node& node, Corners&) {
+  return is_fixed_slice(call) ? std::nullopt : slice_by_gathers(b, call, node.output().type());
+}
+
+Legalised computed_slice(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  // It does not read the attributes that came before.
+  constexpr int kFirstOpsetWithOperands = 10;
+  if (is_fixed_slice(call) && goal.opset >= kFirstOpsetWithOperands) return std::nullopt;
   return slice_by_gathers(b, call, result);
 }
 

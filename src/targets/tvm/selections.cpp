@@ -44,7 +44,10 @@ Value first_in_order(Builder& b, Value x, const Dim& k, bool largest) {
   return b.op_with_outputs(Op::kTopK, 2, {x, b.ints({*bound})}, {{"largest", largest}})[1];
 }
 
-Legalised computed_top_k(Builder& b, const Call& call, const Type&, const Goal&) {
+Legalised computed_top_k(Builder& b, const Call& call, const Type&, const Goal& goal) {
+  // Before it, the importer takes K for an attribute, and 1 in its absence.
+  constexpr int kFirstOpsetReadRightly = 11;
+  if (goal.opset < kFirstOpsetReadRightly) refuse_below_opset(kFirstOpsetReadRightly);
   const Value x = call.input(0);
   if (!x.has_rank()) return std::nullopt;
   if (!varies(call.input(1))) {

@@ -41,9 +41,13 @@ class SizeSpeller {
       }
     }
     for (Node* node : model_.main().nodes()) {
-      if (!is_standard(node->op) || !node->regions().empty() || !has_ranks(node->inputs()) ||
-          !has_ranks(node->outputs()))
+      const bool is_plain = is_standard(node->op) && node->regions().empty();
+      if (!is_plain || !has_ranks(node->inputs()) || !has_ranks(node->outputs())) {
+        for (const Value result : node->outputs()) {
+          if (has_ranks({result})) learn_variables(result);
+        }
         continue;
+      }
       origin_ = node->origin;
       before_ = node;
       if (node->op != Op::kResize) compute_empty_constants(*node);
@@ -100,6 +104,7 @@ class SizeSpeller {
       const auto [x, axis] = source->second;
       return expressions_[size] = element(vector(Op::kShape, {x}, x.rank()), axis);
     }
+    if (!is_known(size)) internal_error("a size is used before any tensor has it");
     const Term& term = size.terms()[0];
     Value product = term.coefficient == 1 ? Value() : number(term.coefficient);
     for (const auto& atom : term.factors) {
