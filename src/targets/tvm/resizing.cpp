@@ -92,9 +92,9 @@ class AxisResizer {
     const Value is_near = b_.less(distance, 1);
     if (radius == 1) return b_.where(is_near, b_.sub(1, distance), 0);
     const double a = call_.attrs.real("cubic_coeff_a", -0.75);
-    const Value near = b_.add(b_.mul(b_.mul(b_.sub(b_.mul(distance, a + 2), a + 3), distance), distance), 1);
-    const Value far = b_.mul(b_.sub(b_.mul(b_.add(b_.mul(b_.sub(distance, 5), distance), 8), distance), 4), a);
-    return b_.where(is_near, near, b_.where(b_.less(distance, 2), far, 0));
+    const Value inner = b_.add(b_.mul(b_.mul(b_.sub(b_.mul(distance, a + 2), a + 3), distance), distance), 1);
+    const Value outer = b_.mul(b_.sub(b_.mul(b_.add(b_.mul(b_.sub(distance, 5), distance), 8), distance), 4), a);
+    return b_.where(is_near, inner, b_.where(b_.less(distance, 2), outer, 0));
   }
 
   Builder& b_;

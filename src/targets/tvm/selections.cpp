@@ -69,7 +69,7 @@ enum Input : uint8_t { kBoxes, kScores, kMost, kOverlap, kLeastScore };
 // It suppresses nothing by a score of 0 or less, suppresses at an overlap that equals the threshold, and sets memory
 // aside for as many boxes as are allowed.
 Values suppress_by_positive_scores(Builder& b, const Call& call) {
-  using namespace suppression;
+  using enum suppression::Input;
   // Of boxes for each class, where the number of boxes varies.
   constexpr int64_t kMostReserved = 1 << 20;
   Value scores = b.assume_rank(call.input(kScores), 3);
