@@ -10,6 +10,7 @@ from onnx_models import convolutional_network, normal, parse, run_source, save, 
 F, I = np.float32, np.int64  # noqa: E741
 NAN, INF = np.nan, np.inf
 X = np.arange(15, dtype=F).reshape(5, 3)
+SMALL = F([1e-12, -1e-5, 0.19, -0.21, 3])
 IMAGE = normal(1, 1, 5, 6)
 
 
@@ -79,6 +80,7 @@ FAULTS = {
         want=np.uint32([4, 0]),
     ),
     "Tanh near 0": unary("t = Tanh(x)  y = Log(t)", F([1e-20, 0.02, 0.5])),
+    "no Expm1": unary("y = Expm1(x)", SMALL, opset=29, want=np.expm1(SMALL), rtol=1e-6),
     "tail of Softplus": unary("t = Softplus(x)  y = Log(t)", F([-30, -6, 1]), want=F([-30, -6.001238, 0.272514])),
     "computed K": Fault(
         """(float[n] x, float[4] z, int64[1] k) => (float[?] y, int64[?] i, float[?] w, int64[?] j) {

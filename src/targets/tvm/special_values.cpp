@@ -85,6 +85,15 @@ Legalised series_near_zero(Builder& b, const Call& call, const Node& node, Corne
   return Values{b.where(b.less(b.abs(x), kNear), series, b.emit(call)[0])};
 }
 
+// The usual equivalent rests on the digits of Tanh near 0.
+Legalised exponential_less_one(Builder& b, const Call& call, const Node&, Corners&) {
+  const DType dtype = call.input(0).dtype();
+  const Value x = b.cast(call.input(0), dtype == DType::kF64 ? dtype : DType::kF32);
+  Value series = b.scalar(1, x.dtype());
+  for (int power = dtype == DType::kF64 ? 11 : 6; power > 1; --power) series = b.add(b.mul(b.div(x, power), series), 1);
+  return Values{b.cast(b.where(b.less(b.abs(x), 0.2), b.mul(x, series), b.sub(b.exp(x), 1)), dtype)};
+}
+
 Legalised softplus_with_its_tail(Builder& b, const Call& call, const Node& node, Corners& corners) {
   constexpr double kStartOfTail = -5;
   const Value x = call.input(0);
@@ -118,6 +127,7 @@ Faults special_value_faults() {
       {"sum of nothing", kShown, {kMatMul, kReduceSum}, kPass},
       {"long shifts", kShown, {kBitShift}, kPass},
       {"Tanh near 0", kShown, {kAtanh, kTanh}, series_near_zero},
+      {"no Expm1", kShown, {kExpm1}, exponential_less_one},
       {"tail of Softplus", kShown, {kSoftplus}, softplus_with_its_tail},
   };
 }

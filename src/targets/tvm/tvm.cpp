@@ -25,7 +25,6 @@ Ops lacking_operators() {
           kCumProd,
           kDeformConv,
           kDequantizePacked,
-          kExpm1,
           kGeGLU,
           kGroupNormalization,
           kGroupedMatMul,
