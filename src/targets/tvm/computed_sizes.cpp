@@ -215,10 +215,6 @@ Value take_run(Builder& b, Value x, int64_t axis, Operand first, const Dim& coun
   return b.gather(x, b.add(b.mul(steps, step), first), axis);
 }
 
-Value positions_along(Builder& b, const Dim& count, int64_t axis, int64_t rank) {
-  return b.unsqueeze(b.iota(count), axis_range(1, rank - axis));
-}
-
 Faults computed_size_faults() {
   return {
       {"slice at a computed place", kShown, {Op::kSlice}, slice_of_known_length},

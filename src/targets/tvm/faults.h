@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/exact.h"
-#include "targets/corners.h"
+#include "targets/equivalents.h"
 #include "targets/legalise.h"
 
 namespace tensorferry::tvm {
@@ -26,7 +26,5 @@ void spell_sizes(Model& legal);
 Value with_type(Builder& b, Value built, const Type& type);
 /// A Gather of `count` elements from `first` on.
 Value take_run(Builder& b, Value x, int64_t axis, Operand first, const Dim& count, int64_t step = 1);
-/// 0, 1, ... along one axis of `rank`.
-Value positions_along(Builder& b, const Dim& count, int64_t axis, int64_t rank);
 
 }  // namespace tensorferry::tvm

@@ -35,19 +35,6 @@ Legalised power_in_floats(Builder& b, const Call& call, const Type& result, cons
   return Values{b.cast(b.pow(b.cast(call.input(0), wide), b.cast(call.input(1), wide)), result.dtype)};
 }
 
-Legalised reduce_in_floats(Builder& b, const Call& call, const Type& result, const Goal&) {
-  if (!is_integer(result.dtype)) return std::nullopt;
-  const Values operands = concatenated({b.cast(call.input(0), DType::kF64)}, sublist(call.inputs, 1));
-  return Values{b.cast(b.op(call.op, operands, call.attrs), result.dtype)};
-}
-
-// It returns the operand as it is, without the square or logarithm of each element.
-Legalised reduce_over_no_axis(Builder& b, const Call& call, const Type&, const Goal&) {
-  const auto axes = reduced_axes(call);
-  if (!axes || !axes->empty()) return std::nullopt;
-  return Values{b.op(call.op, {b.unsqueeze(call.input(0), {0}), b.ints({0})}, {{"keepdims", 0}})};
-}
-
 Legalised infinity_of_one_sign(Builder& b, const Call& call, const Type&, const Goal&) {
   const bool positive = call.attrs.flag("detect_positive", true);
   const bool negative = call.attrs.flag("detect_negative", true);
@@ -63,16 +50,6 @@ Legalised eye_by_comparing(Builder& b, const Call& call, const Type& result, con
   const Value x = b.assume_rank(call.input(0), 2);
   const Value diagonal = b.add(positions_along(b, x.dim(0), 0, 2), call.attrs.integer("k", 0));
   return Values{b.cast(b.equal(diagonal, b.iota(x.dim(1))), result.dtype)};
-}
-
-Legalised reverse_by_gathering(Builder& b, const Call& call, const Type&, const Goal&) {
-  const Value x = call.input(0);
-  const int64_t time = call.attrs.integer("time_axis", 0);
-  const Value lengths = b.unsqueeze(b.assume(call.input(1), {x.dim(1 - time)}), {time});
-  const Value step = positions_along(b, x.dim(time), time, 2);
-  const Value source = b.where(b.less(step, lengths), b.sub(b.sub(lengths, 1), step), step);
-  const Value indices = b.broadcast_to(b.unsqueeze(source, axis_range(2, x.rank())), x.shape());
-  return Values{b.op(Op::kGatherElements, {x, indices}, {{"axis", time}})};
 }
 
 // It misplaces the updates where they are narrower than the operand on another axis.

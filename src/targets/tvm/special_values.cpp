@@ -76,33 +76,6 @@ Value with_corners(Builder& b, const Call& call, const Node& node, Corners& corn
   return b.where(b.greater(b.dim(product(pick(x.shape(), axes))), 0), y, result_of_nothing(call.op, x.dtype()));
 }
 
-// Near 0 these are x -+ x^3 / 3, and it computes them from exponentials and logarithms.
-Legalised series_near_zero(Builder& b, const Call& call, const Node& node, Corners& corners) {
-  constexpr double kNear = 0.03;
-  const Value x = call.input(0);
-  if (x.dtype() != DType::kF32 || !corners.shows_tiny_numbers(node.output())) return std::nullopt;
-  const Value series = b.mul(x, b.add(b.mul(b.mul(x, x), call.op == Op::kTanh ? -1.0 / 3 : 1.0 / 3), 1));
-  return Values{b.where(b.less(b.abs(x), kNear), series, b.emit(call)[0])};
-}
-
-// The usual equivalent rests on the digits of Tanh near 0.
-Legalised exponential_less_one(Builder& b, const Call& call, const Node&, Corners&) {
-  const DType dtype = call.input(0).dtype();
-  const Value x = b.cast(call.input(0), dtype == DType::kF64 ? dtype : DType::kF32);
-  Value series = b.scalar(1, x.dtype());
-  for (int power = dtype == DType::kF64 ? 11 : 6; power > 1; --power) series = b.add(b.mul(b.div(x, power), series), 1);
-  return Values{b.cast(b.where(b.less(b.abs(x), 0.2), b.mul(x, series), b.sub(b.exp(x), 1)), dtype)};
-}
-
-Legalised softplus_with_its_tail(Builder& b, const Call& call, const Node& node, Corners& corners) {
-  constexpr double kStartOfTail = -5;
-  const Value x = call.input(0);
-  if (x.dtype() != DType::kF32 || !corners.shows_tiny_numbers(node.output())) return std::nullopt;
-  const Value e = b.exp(x);
-  const Value series = b.mul(e, b.add(b.mul(e, b.sub(b.div(e, 3), 0.5)), 1));
-  return Values{b.where(b.less(x, kStartOfTail), series, b.emit(call)[0])};
-}
-
 }  // namespace
 
 Model with_special_values(Model model) {
