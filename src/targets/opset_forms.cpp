@@ -109,6 +109,8 @@ Call respell(Call call, const Types& results, int opset) {
     move_operand_to_attribute(call, *former);
   }
   call.attrs.erase(kNoNegativeIndex);
+  // OpenCV takes any product with a HardSigmoid for a HardSwish, unless an attribute is left to its default.
+  if (call.op == Op::kHardSigmoid && call.attrs.real("beta", 0) == 0.5) call.attrs.erase("beta");
   drop_later_attributes(call, *signature);
   rename_attribute_values(call, opset);
   check_types(call, results, *signature);
