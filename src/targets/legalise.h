@@ -45,6 +45,8 @@ Values fourier_by_matrix(Builder& b, const Call& call);
 Values scatter_by_rows(Builder& b, const Call& scatter);
 /// A ScatterElements with a reduction as one without, or as a selection.
 Values scatter_without_combining(Builder& b, const Call& scatter);
+/// The first that has its reduction.
+int first_opset_of_scatter(const Attributes& attrs);
 inline bool scatter_combines(const Attributes& attrs) { return attrs.text("reduction", "none") != "none"; }
 
 /// For a reduction whose axes vary: a branch for each axis, which applies `reduce` to it or not. The axes are kept.

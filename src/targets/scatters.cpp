@@ -6,12 +6,15 @@ namespace tensorferry {
 namespace {
 
 Legalised before_its_reduction(Builder& b, const Call& call, const Type&, const Goal& goal) {
-  const std::string reduction = call.attrs.text("reduction", "none");
-  if (reduction == "none" || goal.opset >= (reduction == "add" || reduction == "mul" ? 16 : 18)) return std::nullopt;
-  return scatter_by_rows(b, call);
+  return goal.opset < first_opset_of_scatter(call.attrs) ? Legalised(scatter_by_rows(b, call)) : std::nullopt;
 }
 
 }  // namespace
+
+int first_opset_of_scatter(const Attributes& attrs) {
+  const std::string reduction = attrs.text("reduction", "none");
+  return reduction == "none" ? 0 : reduction == "add" || reduction == "mul" ? 16 : 18;
+}
 
 // The axes that the indices address become one, of rows.
 Values scatter_by_rows(Builder& b, const Call& call) {

@@ -50,9 +50,12 @@ def run_in_opencv(path, feed):
     import cv2
 
     network = cv2.dnn.readNetFromONNX(str(path))
-    for name, array in feed.items():
-        network.setInput(cv2.Mat(np.ascontiguousarray(array), wrap_channels=False), name)
-    return [np.array(y) for y in network.forward([end.name for end in onnx.load(path).graph.output])]
+    # Some of its faults show only in the second run.
+    for _ in range(2):
+        for name, array in feed.items():
+            network.setInput(cv2.Mat(np.ascontiguousarray(array), wrap_channels=False), name)
+        results = [np.array(y) for y in network.forward([end.name for end in onnx.load(path).graph.output])]
+    return results
 
 
 def run_in_tvm(path, feed):

@@ -31,7 +31,10 @@ void erase_from(Node& start) {
 
 class Speculator {
  public:
+  explicit Speculator(bool keeps_loops) : keeps_loops_(keeps_loops) {}
+
   std::optional<Values> operator()(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
+    if (node.op == Op::kLoop && keeps_loops_) return with_first_trip(rebuilder, node, inputs);
     if (node.op.is(Op::kIf, Op::kLoop)) {
       const bool was_safe = std::exchange(is_safe_, true);
       Node& start = *rebuilder.builder().refused(Refusal("it marks a place")).producer();
@@ -154,6 +157,40 @@ class Speculator {
     return results;
   }
 
+  // Where the source makes no trip, this makes one and drops what it gave.
+  std::optional<Values> with_first_trip(Rebuilder& rebuilder, const Node& node, const Values& inputs) {
+    Builder& b = rebuilder.builder();
+    const Value yes = b.scalar(1, DType::kBool);
+    const Value count = inputs[0] ? b.reshape(inputs[0], {}) : b.dim(INT32_MAX);
+    Value runs = inputs[1] ? b.reshape(inputs[1], {}) : yes;
+    runs = b.logical_and(runs, b.greater(count, 0));
+    if (runs.uniform() == 1.0 && !counts_) return std::nullopt;
+
+    const Value outer = std::exchange(counts_, counts_ ? b.logical_and(counts_, runs) : runs);
+    const bool was_safe = is_safe_;
+    const std::shared_ptr<void> restore(nullptr, [&](void*) {
+      counts_ = outer;
+      if (!outer) is_safe_ = was_safe;
+    });
+    Values started = inputs;
+    const bool is_short = runs.uniform() == 1.0 && count.uniform() <= static_cast<double>(kMostSelectedTrips);
+    if (!is_short) started[0] = b.where(counts_, count, 1);
+    if (inputs[1]) started[1] = yes;
+    Values results = rebuilder.copy_loop(node, started, std::identity(), std::identity());
+    for (size_t i = 0; i < results.size() && runs.uniform() != 1.0; ++i) {
+      if (i + 2 < inputs.size()) {
+        results[i] = either(b, runs, results[i], inputs[i + 2]);
+        if (!results[i]) refuse("it may make no trip, and a value that it carries has no fixed rank");
+      } else {
+        results[i] = b.op(Op::kSlice, {results[i], b.ints({0}), b.where(runs, b.ints({INT32_MAX}), 0), b.ints({0})});
+      }
+      const Type known = forget_dims(node.output(i).type(), [](const Dim& size) { return size.is_global(); });
+      if (known.shape && !outer) results[i] = b.assume(results[i], *known.shape);
+    }
+    return results;
+  }
+
+  bool keeps_loops_;
   // Whether what is being built would have run in the source. Null where it always would.
   Value counts_;
   bool guards_sizes_ = false;
@@ -165,7 +202,12 @@ class Speculator {
 
 Model select_in_place_of_control_flow(Model model) {
   if (count_nodes(model.main(), Op::kIf) + count_nodes(model.main(), Op::kLoop) == 0) return model;
-  return rebuild(model, Speculator());
+  return rebuild(model, Speculator(false));
+}
+
+Model select_in_place_of_skipping(Model model) {
+  if (count_nodes(model.main(), Op::kIf) + count_nodes(model.main(), Op::kLoop) == 0) return model;
+  return rebuild(model, Speculator(true));
 }
 
 }  // namespace tensorferry

@@ -9,4 +9,7 @@ namespace tensorferry {
 /// What has no bound, or sizes that hold only while it runs, stays as it is.
 Model select_in_place_of_control_flow(Model model);
 
+/// The same for an engine that runs a loop rightly only if it makes a trip. Loops stay, and make at least one.
+Model select_in_place_of_skipping(Model model);
+
 }  // namespace tensorferry
