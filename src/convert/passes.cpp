@@ -22,6 +22,7 @@
 #include "targets/bfloat16.h"
 #include "targets/composites.h"
 #include "targets/derived_weights.h"
+#include "targets/earliest_opsets.h"
 #include "targets/half_precision.h"
 #include "targets/legalise.h"
 #include "targets/plain_tensors.h"
@@ -167,9 +168,7 @@ int preferred_opset(const Model& model, const Options& options, const Target& ta
   if (options.opset > newest) fail("the target reads opsets up to {}, and --opset is {}", newest, *options.opset);
   const auto own = model.info.domain_versions.find("");
   const int wish = own == model.info.domain_versions.end() ? target.default_opset : static_cast<int>(own->second);
-  // Older ones lack too much to be chosen unasked.
-  constexpr int kOldestUnasked = 11;
-  return options.opset.value_or(std::clamp(wish, kOldestUnasked, newest));
+  return options.opset.value_or(std::clamp(wish, kFirstFullOpset, newest));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/rebuild.h"
 #include "ops/schema.h"
 #include "targets/corners.h"
+#include "targets/earliest_opsets.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -44,7 +45,8 @@ class CallLegaliser {
       const LegaliseRule* cure = std::get_if<LegaliseRule>(&fault.cure);
       for (const Op::Id op : cure ? fault.ops : Ops()) rules_[op].push_back(*cure);
     }
-    add({&quantization_rules(), &scatter_rules(), &window_rules()});
+    add({&quantization_rules(), &scatter_rules(), &window_rules(), &earliest_arithmetic_rules(),
+         &earliest_indexing_rules()});
   }
 
   Legalised operator()(Builder& b, const Call& call, const Types& results) const {
@@ -146,6 +148,7 @@ void respell_in_place(Node& node, const Goal& goal) {
         call.inputs[i] = node.graph()->model().constant(Tensor());
       }
     }
+    node.op = call.op;
     node.set_inputs(call.inputs);
     node.attrs = std::move(call.attrs);
   } catch (const Refusal& refusal) {

@@ -41,7 +41,7 @@ Value pad_all_axes(Builder& b, const Call& call);
 bool is_whole_transform(const Call& call);
 /// Such a DFT as matrix products.
 Values fourier_by_matrix(Builder& b, const Call& call);
-/// A ScatterND with a reduction as a ScatterElements.
+/// A ScatterND as a ScatterElements.
 Values scatter_by_rows(Builder& b, const Call& scatter);
 /// A ScatterElements with a reduction as one without, or as a selection.
 Values scatter_without_combining(Builder& b, const Call& scatter);

@@ -4,19 +4,10 @@
 #include "ops/composites.h"
 #include "ops/infer.h"
 #include "recipes/bit_layout.h"
-#include "targets/legalise.h"
+#include "targets/earliest_opsets.h"
 
 namespace tensorferry {
 namespace {
-
-using Decomposition = Value (*)(Builder&, const Call&, const Type& result);
-
-// A decomposition may return a null value to keep the call.
-template <int Opset, Decomposition Decompose>
-Legalised before(Builder& b, const Call& call, const Type& result, const Goal& goal) {
-  const Value value = goal.opset < Opset ? Decompose(b, call, result) : Value();
-  return value ? Legalised(Values{value}) : std::nullopt;
-}
 
 Value compare_or_equal(Builder& b, const Call& call, const Type&) {
   const Value x = call.input(call.op == Op::kLessOrEqual ? 0 : 1);

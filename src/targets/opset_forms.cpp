@@ -2,7 +2,7 @@
 #include "ops/exact.h"
 #include "ops/operators.h"
 #include "ops/schema.h"
-#include "targets/legalise.h"
+#include "targets/earliest_opsets.h"
 #include "tensorferry/tensorferry.h"
 
 namespace tensorferry {
@@ -93,6 +93,7 @@ bool older_opsets_imply(Op op, std::string_view attribute, const Attribute& valu
   if (op == Op::kHammingWindow) return value == (attribute == "alpha" ? kOldHammingAlpha : 1 - kOldHammingAlpha);
   if (const Ints* rates = std::get_if<Ints>(&value.variant()); rates && attribute == "dilations")
     return element_count(*rates) == 1;
+  if (attribute == "reduction" && value == "none") return true;
   const Signature& newest = *find_signature(op, kIrOpset);
   const auto declared = newest.attributes.find(attribute);
   const bool is_default = declared != newest.attributes.end() && declared->second == value;
@@ -103,11 +104,12 @@ bool older_opsets_imply(Op op, std::string_view attribute, const Attribute& valu
 
 Call respell(Call call, const Types& results, int opset) {
   if (const int needed = first_opset_for_values(call); needed > opset) refuse_below_opset(needed);
-  const Signature* signature = find_signature(call.op, opset);
-  if (!signature) refuse("ONNX has no operator {}", quote(call.op.name()));
   if (const auto former = former_attribute(call.op); former && opset < former->since) {
     move_operand_to_attribute(call, *former);
   }
+  if (opset < kFirstFullOpset) call = in_earliest_form(std::move(call), results, opset);
+  const Signature* signature = find_signature(call.op, opset);
+  if (!signature) refuse("ONNX has no operator {}", quote(call.op.name()));
   call.attrs.erase(kNoNegativeIndex);
   // OpenCV takes any product with a HardSigmoid for a HardSwish, unless an attribute is left to its default.
   if (call.op == Op::kHardSigmoid && call.attrs.real("beta", 0) == 0.5) call.attrs.erase("beta");

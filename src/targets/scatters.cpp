@@ -34,7 +34,7 @@ Values scatter_by_rows(Builder& b, const Call& call) {
   ids = b.broadcast_to(b.reshape(ids, concatenated({by_update[0]}, Dims(row.size(), 1))), by_update);
   const Value rows = b.reshape(base, concatenated({product(addressed)}, row));
   const Value combined = b.op(Op::kScatterElements, {rows, ids, b.reshape(call.input(2), by_update)},
-                              {{"reduction", call.attrs.text("reduction")}});
+                              {{"reduction", call.attrs.text("reduction", "none")}});
   return {b.reshape(combined, base.shape())};
 }
 

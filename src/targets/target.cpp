@@ -2,7 +2,7 @@
 
 #include "ops/rebuild.h"
 #include "ops/schema.h"
-#include "targets/legalise.h"
+#include "targets/earliest_opsets.h"
 
 namespace tensorferry {
 namespace {
@@ -22,6 +22,8 @@ const Cure* cure_for(const Node& node, const Target& target) {
 bool is_newer_than(const Node& node, int opset) {
   const Signature* newest = find_signature(node.op, kIrOpset);
   if (!newest) return false;
+  // Below that opset, the legaliser has the equivalents and the standard no bodies.
+  opset = std::max(opset, kFirstFullOpset);
   const Signature* own = find_signature(node.op, opset);
   if (!own) return node.outputs().size() > 1 || !has_older_equivalent(node.op);
   return std::any_of(node.attrs.begin(), node.attrs.end(), [&](const Attributes::Entry& entry) {

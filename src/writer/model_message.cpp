@@ -14,12 +14,12 @@ namespace {
 
 // The version of the file format that was released with an opset. Runtimes reject a later one than they know.
 int64_t ir_version_for(int opset) {
-  constexpr std::pair<int, int> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11},
-                                                  {21, 10}, {19, 9},  {15, 8},  {12, 7}};
+  constexpr std::pair<int, int> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10},
+                                                  {19, 9},  {15, 8},  {12, 7},  {11, 6},  {10, 5}};
   for (const auto& [first, version] : kFirstOpsets) {
     if (opset >= first) return version;
   }
-  return 6;
+  return 4;
 }
 
 std::string region_attribute(const Node& node, size_t index) {
