@@ -32,7 +32,8 @@ Value round_to_even(Builder& b, const Call& call, const Type& result) {
 
 Value integer_modulo(Builder& b, const Call& call, const Type& result) {
   if (is_float(result.dtype)) return {};
-  const Value y = call.input(1);
+  // ONNX Runtime's Div fails on 0 even where there is nothing to divide.
+  const Value y = b.where(b.equal(call.input(1), 0), 1, call.input(1));
   const Value rest = b.sub(call.input(0), b.mul(b.div(call.input(0), y), y));
   if (call.attrs.flag("fmod") || is_unsigned(result.dtype)) return rest;
   const Value wrong_side = b.logical_and(b.not_equal(rest, 0), b.logical_xor(b.less(rest, 0), b.less(y, 0)));

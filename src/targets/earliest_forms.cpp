@@ -43,6 +43,15 @@ Floats scales_of(const Call& resize) {
 
 }  // namespace
 
+void check_earliest_branches(const Node& branches) {
+  const auto fixed_part = [&](size_t branch, size_t i) {
+    return forget_dims(branches.region(branch).results()[i].type(), [](const Dim& dim) { return dim.is_static(); });
+  };
+  for (size_t i = 0; i < branches.outputs().size(); ++i) {
+    if (!identical(fixed_part(0, i), fixed_part(1, i))) refuse_below_opset(kFirstFullOpset);
+  }
+}
+
 bool resizes_as_upsample(const Call& resize) {
   const Floats scales = scales_of(resize);
   const std::string mode = resize.attrs.text("mode", "nearest");

@@ -68,6 +68,19 @@ Value slice_by_gathers(Builder& b, const Call& call, const Type& result) {
   return b.assume(x, *result.shape);
 }
 
+Value reverse_by_gather(Builder& b, const Call& call, const Type&) {
+  const Value x = call.input(0);
+  const int64_t time = call.attrs.integer("time_axis", 0);
+  const Value steps = b.unsqueeze(b.iota(x.dim(time)), {1 - time});
+  const Value mirrored = b.sub(b.sub(b.unsqueeze(call.input(1), {time}), 1), steps);
+  const Value rows = b.unsqueeze(b.iota(x.dim(1 - time)), {time});
+  const Value taken = b.where(b.less(mirrored, 0), steps, mirrored);
+  const Value places =
+      time == 0 ? b.add(b.mul(taken, b.dim(x.dim(1))), rows) : b.add(b.mul(rows, b.dim(x.dim(1))), taken);
+  return b.assume(b.gather(b.reshape(x, concatenated({x.dim(0) * x.dim(1)}, sublist(x.shape(), 2))), places),
+                  x.shape());
+}
+
 Value pad_by_concats(Builder& b, const Call& call, const Type& result) {
   const bool fits_attributes = result.dtype == DType::kF32 || result.dtype == DType::kF16;
   if (call.optional_input(3) || call.attrs.text("mode", "constant") != "constant" ||
@@ -178,6 +191,7 @@ const LegaliseRules& earliest_indexing_rules() {
       {Op::kPad, before<11, pad_by_concats>},
       {Op::kResize, before<11, resize_by_scales>},
       {Op::kResize, before<11, resize_by_gathers>},
+      {Op::kReverseSequence, before<10, reverse_by_gather>},
       {Op::kScatterND, before<11, scatter_of_rows>},
       {Op::kSlice, before<10, slice_by_gathers>},
   };

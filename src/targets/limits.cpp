@@ -36,6 +36,19 @@ bool has_value(const Node& node, bool (*matches)(const Type&)) {
 }
 
 void refuse_what_target_lacks(Model& legal, const Target& target) {
+  // A constant output has no node, and must pass too.
+  Graph& main = legal.main();
+  for (size_t i = 0; i < main.results().size(); ++i) {
+    const Value result = main.results()[i];
+    if (!result.constant() || i >= legal.info.output_names.size()) continue;
+    Node& copy =
+        main.add_node(Op::kIdentity, {result}, {}, {result.type()}, make_origin(legal.info.output_names[i], "output"));
+    if (obstacle_in(copy, target)) {
+      main.terminator().set_input(i, copy.output());
+    } else {
+      main.erase(copy);
+    }
+  }
   walk(legal.main(), [&](Node& node) {
     if (node.op.is(Op::kRefused, Op::kBlocked)) return;
     if (const auto refusal = obstacle_in(node, target)) {

@@ -10,7 +10,8 @@ bool has_scalar_step(const Call& call) { return call.input(1).has_rank() && prod
 Legalised before_its_opset(Builder& b, const Call& call, const Type& result, const Goal& goal) {
   const auto quantizer = LinearQuantizer::of(call, result);
   constexpr int kFirstOpsetWithAxis = 13;
-  if (!quantizer && goal.opset < kFirstOpsetWithAxis && !goal.may_rise && (!has_scalar_step(call) || goal.opset < 10))
+  if (!quantizer && goal.opset < kFirstOpsetWithAxis && !goal.may_rise &&
+      (!has_scalar_step(call) || goal.opset < kFirstOpsetWithQuantizers))
     return computed_quantizer_by_arithmetic(b, call, result);
   if (!quantizer || goal.opset >= quantizer->first_opset()) return std::nullopt;
   if (goal.may_rise || quantizer->needs_narrow_type()) refuse_below_opset(quantizer->first_opset());
@@ -30,7 +31,7 @@ std::optional<LinearQuantizer> LinearQuantizer::of(const Call& call, const Type&
 
 int LinearQuantizer::first_opset() const {
   if (quantization.block_size || bit_width(integer) == 4 || bit_width(integer) == 16) return 21;
-  return quantization.is_per_tensor() ? 10 : 13;
+  return quantization.is_per_tensor() ? kFirstOpsetWithQuantizers : 13;
 }
 
 Value LinearQuantizer::by_arithmetic(Builder& b) const {

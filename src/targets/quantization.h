@@ -5,6 +5,8 @@
 
 namespace tensorferry {
 
+inline constexpr int kFirstOpsetWithQuantizers = 10;
+
 /// A call of either operator between integers and float32, with constant parameters.
 struct LinearQuantizer {
   static std::optional<LinearQuantizer> of(const Call& call, const Type& result);

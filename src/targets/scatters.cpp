@@ -38,8 +38,8 @@ Values scatter_by_rows(Builder& b, const Call& call) {
   return {b.reshape(combined, base.shape())};
 }
 
-// Each place is compared with every index. The places are those of the base, or where they are fewer, the indices
-// themselves: then equal ones write the same total.
+// Each place is compared with every index. The places are those of the base, or where those are known to be more, the
+// indices themselves: then equal ones write the same total.
 Values scatter_without_combining(Builder& b, const Call& call) {
   const Value base = call.input(0);
   const int64_t axis = normalize_axis(call.attrs.integer("axis", 0), base.rank());
@@ -53,7 +53,7 @@ Values scatter_without_combining(Builder& b, const Call& call) {
   const Value indices = b.mod(b.cast(call.input(1), DType::kI64), b.dim(base.dim(axis)));
   const Ints others = other_axes({axis}, base.rank());
   const bool covers_base = pick(base.shape(), others) == pick(indices.shape(), others) &&
-                           !provably_less_equal(indices.dim(axis), base.dim(axis)) && base.dim(axis).is_static();
+                           !provably_less_equal(indices.dim(axis), base.dim(axis));
   const Value places = covers_base ? b.unsqueeze(b.iota(base.dim(axis)), others) : indices;
   const auto [combine, total] = reduction == "add"   ? std::pair(Op::kAdd, Op::kReduceSum)
                                 : reduction == "mul" ? std::pair(Op::kMul, Op::kReduceProd)

@@ -1,6 +1,9 @@
 """--target tensorrt. Its RTX edition builds each model, and ONNX's reference evaluator gives the values."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +69,13 @@ FAULTS = {
         [normal(4, 4)],
         constants={"s": i64([1]), "e": i64([3])},
     ),
+    "EyeLike of any size": Fault("(float[n,3] x) => (float[n,3] y) { y = EyeLike<k=1>(x) }", [normal(4, 3)]),
+    "strides with dilations": Fault(
+        "(float[1,1,3,3] x) => (float[1,2,7,7] y) { y = ConvTranspose<strides=[2,2], dilations=[2,2]>(x, w) }",
+        [normal(1, 1, 3, 3)],
+        constants={"w": normal(1, 2, 2, 2)},
+        atol=1e-6,
+    ),
     "dilated pools": Fault(
         "(float[1,2,7,7] x) => (float[1,2,5,5] y) { y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(x) }",
         [normal(1, 2, 7, 7)],
@@ -95,8 +105,19 @@ def test_a_slice_at_a_computed_place(tmp_path):
     check_target("tensorrt", source, arrays, [arrays[0][3:5]])
 
 
+def test_a_gru_with_lengths(tmp_path):
+    text = "g (float[5,2,2] x, int32[2] n) => (float[5,1,2,5] y) { y = GRU<hidden_size=5>(x, w, r, , n) }"
+    model, arrays = parse(text, w=normal(1, 15, 2), r=normal(1, 15, 5)), [normal(5, 2, 2), i32([5, 3])]
+    program = f"import engines; engines.build_in_tensorrt({str(save(model, tmp_path))!r}, {{}})"
+    with pytest.raises(subprocess.TimeoutExpired):
+        subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, timeout=6)
+    converted = convert(save(model, tmp_path), *TARGET)
+    assert_same(converted.run(*arrays), run_source(model, *arrays))
+    check_in("tensorrt", converted.path, arrays, run_source(model, *arrays))
+
+
 def test_every_cure_has_a_test():
-    assert faults_shown_by_tests("tensorrt") == sorted([*FAULTS, "Slice at a computed place"])
+    assert faults_shown_by_tests("tensorrt") == sorted([*FAULTS, "Slice at a computed place", "GRU with lengths"])
 
 
 @pytest.mark.parametrize(("model", "arrays"), [convolutional_network(), transformer_block(opset=23)])

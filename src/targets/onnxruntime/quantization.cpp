@@ -23,6 +23,7 @@ Value unfolded_levels(Builder& b, const Tensor& integers) {
 }
 
 Legalised weights_before_their_opset(Builder& b, const Call& call, const Type& result, const Goal& goal) {
+  if (goal.opset < kFirstOpsetWithQuantizers) return std::nullopt;
   auto weights = !goal.may_rise && call.input(0).constant() ? LinearQuantizer::of(call, result) : std::nullopt;
   if (!weights || goal.opset >= weights->first_opset()) return std::nullopt;
   weights->x = unfolded_levels(b, *weights->x.constant());

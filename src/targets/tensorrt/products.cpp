@@ -1,5 +1,7 @@
-// TensorRT multiplies no matrices of integers, and is fast only if those of a 16-bit model are 16-bit.
+// Layers. TensorRT multiplies no matrices of integers, and is fast only if those of a 16-bit model are 16-bit.
 #include "passes/axis_factors.h"
+#include "recipes/windows.h"
+#include "targets/recurrence.h"
 #include "targets/tensorrt/faults.h"
 
 namespace tensorferry::tensorrt {
@@ -79,6 +81,25 @@ Legalised convolution_in_bfloat16(Builder& b, const Call& call, const Type& resu
   return std::nullopt;
 }
 
+Legalised kernel_with_holes(Builder& b, const Call& call, const Type&, const Goal&) {
+  const Ints dilations = call.attrs.ints("dilations", {});
+  if (element_count(dilations) == 1 || element_count(call.attrs.ints("strides", {})) == 1) return std::nullopt;
+  const Dims none(call.input(1).rank(), 0);
+  Padding holes{none, none, {0, 0}};
+  for (const int64_t dilation : dilations) holes.interior.emplace_back(dilation - 1);
+  Call plain = call;
+  plain.inputs[1] = padded(b, call.input(1), holes, 0);
+  plain.attrs.erase("dilations");
+  plain.attrs.erase("kernel_shape");
+  return b.emit(plain);
+}
+
+// Its builder never returns from a GRU that has lengths and resets before its product.
+Legalised gru_as_loop(Builder& b, const Call& call, const Type&, const Goal&) {
+  const bool hangs = call.optional_input(4) && !call.attrs.flag("linear_before_reset");
+  return hangs ? Legalised(recurrence_as_loops(b, call)) : std::nullopt;
+}
+
 // JAX asks for float32 scores of 16-bit queries and keys. The weights that come of them are rounded to 16 bits anyway.
 Rewrite scores_in_16_bits(Builder& b, const Node& attention) {
   const DType narrow = attention.input(2).dtype();
@@ -102,6 +123,8 @@ RewriteRules attention_spellings() { return {{Op::kCoreAttention, "scores in 16 
 Faults product_faults() {
   return {
       {"products of integers", kShown, {Op::kMatMul}, integer_product},
+      {"strides with dilations", kShown, {Op::kConvTranspose}, kernel_with_holes},
+      {"GRU with lengths", kShown, {Op::kGRU}, gru_as_loop},
       {"convolutions in bfloat16", kDocumented, {Op::kConv, Op::kConvTranspose}, convolution_in_bfloat16},
   };
 }

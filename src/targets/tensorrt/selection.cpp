@@ -93,6 +93,13 @@ Legalised pool_without_dilations(Builder& b, const Call& call, const Type& resul
   return call.op == Op::kMaxPool ? max_pool_by_taps(b, call) : Values{average_by_sums(b, call, result)};
 }
 
+Legalised identity_by_comparing(Builder& b, const Call& call, const Type& result, const Goal&) {
+  const Value x = call.input(0);
+  if (static_values(x.shape())) return std::nullopt;
+  const Value rows = b.unsqueeze(b.add(b.iota(x.dim(0)), call.attrs.integer("k", 0)), {1});
+  return Values{b.cast(b.equal(rows, b.iota(x.dim(1))), result.dtype)};
+}
+
 Legalised nonzero_of_floats(Builder& b, const Call& call, const Type&, const Goal&) {
   if (is_float(call.input(0).dtype())) return std::nullopt;
   return Values{b.op(call.op, {b.cast(b.cast(call.input(0), DType::kBool), DType::kF32)})};
@@ -111,6 +118,7 @@ Faults selection_faults() {
       {"Slice without axes", kShown, {Op::kSlice}, slice_with_axes},
       {"Slice at a computed place", kShown, {Op::kSlice}, window_by_gather},
       {"dilated pools", kShown, {Op::kAveragePool, Op::kMaxPool}, pool_without_dilations},
+      {"EyeLike of any size", kShown, {Op::kEyeLike}, identity_by_comparing},
       {"NonZero of integers", kDocumented, {Op::kNonZero}, nonzero_of_floats},
       {"scatters that combine", kShown, {Op::kScatterElements}, scatter_by_comparing},
   };

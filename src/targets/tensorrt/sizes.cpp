@@ -32,6 +32,7 @@ Values sources_of_size(Value size) {
 Values size_operands(const Node& node) {
   using enum Op::Id;
   if (node.op.is(kConstantOfShape, kRange)) return node.inputs();
+  if (node.op == kLoop && node.outputs().size() + 2 > node.inputs().size()) return {node.inputs()[0]};
   if (node.op.is(kResize, kSlice)) return sublist(node.inputs(), 1);
   return node.op.is(kExpand, kPad, kReshape, kSplit, kTile, kTopK) ? sublist(node.inputs(), 1, 2) : Values();
 }

@@ -26,8 +26,8 @@ void add_kernel_types(Target& t) {
   const Ops lacks_bfloat16 = {kCelu, kDeformConv, kGridSample, kHardSwish, kLpNormalization,
                               kMish, kNonZero,    kRange,      kRoiAlign,  kShrink};
   const Ops lacks_integers = {kEinsum, kErf, kGemm, kMatMul, kMaxPool, kNonZero, kPRelu, kRelu, kResize};
-  const Ops lacks_bool = {kDepthToSpace, kEqual,  kNonZero,         kPad,       kReduceMax,
-                          kReduceMin,    kResize, kScatterElements, kScatterND, kSpaceToDepth};
+  const Ops lacks_bool = {kDepthToSpace, kEqual,           kNonZero,   kPad,          kReduceMax, kReduceMin,
+                          kResize,       kScatterElements, kScatterND, kSpaceToDepth, kWhere};
   for (int id = 0; is_standard(static_cast<Op::Id>(id)); ++id) {
     const auto op = static_cast<Op::Id>(id);
     if (contains(takes_any, op)) continue;
@@ -46,7 +46,7 @@ Ops lacking_operators(Release release) {
                       kBitwiseAnd,    kBitwiseNot, kBitwiseOr,
                       kBitwiseXor,    kCompress,   kDynamicQuantizeLinear,
                       kMatMulInteger, kMaxRoiPool, kMaxUnpool,
-                      kUnique};
+                      kTensorScatter, kUnique};
   return release >= kFirstWithInt64 ? always : concatenated(always, {kHardmax});
 }
 
@@ -76,6 +76,21 @@ bool has_inner_bytes(const Node& node) {
   const auto is_end = [](const Use& use) { return use.node->is_terminator() && !use.node->graph()->owner(); };
   return std::ranges::any_of(
       node.outputs(), [&](Value y) { return y.dtype() == DType::kU8 && !std::ranges::all_of(y.uses(), is_end); });
+}
+
+bool returns_constant_bytes(const Node& identity) {
+  return identity.input(0).constant() && has_type<DType::kI8, DType::kU8>(identity);
+}
+
+bool reads_size_of_branch(const Node& shape) {
+  const Value x = shape.input(0);
+  if (!x.produced_by(Op::kIf) || !x.has_rank()) return false;
+  const auto is_named = [](const Dim& size) { return size.is_global() && !size.is_static(); };
+  return !std::ranges::all_of(x.shape(), &Dim::is_global) && std::ranges::any_of(x.shape(), is_named);
+}
+
+bool has_no_rank(const Node& node) {
+  return has_value(node, [](const Type& type) { return type.is_tensor() && !type.shape; });
 }
 
 bool has_too_many_axes(const Node& node) {
@@ -121,6 +136,14 @@ std::vector<Limit> limits(Release release) {
       {{}, has_inner_bytes, "uint8 inside a model"},
       {{}, has_late_size, "a size that changes in a loop, or that an input of floats or bools gives"},
       {{kIf}, is_inner_branch_of_any_size, "a branch inside a branch on sizes that vary", kFixSizes},
+      {{kIdentity}, returns_constant_bytes, "a constant output of bytes"},
+      {{kShape}, reads_size_of_branch, "a size that a branch decides, beside sizes that vary", kFixSizes},
+      {{kConv, kConvTranspose},
+       [](const Node& n) { return !n.input(1).has_rank() || !static_values(n.input(1).shape()); },
+       "a kernel whose size varies",
+       kFixSizes},
+      {{kLpPool, kGlobalLpPool}, [](const Node& n) { return n.attrs.integer("p", 2) > 2; }, "this norm"},
+      {{}, has_no_rank, "a tensor of unknown rank", kFixSizes},
       {{}, has_too_many_axes, "more than 8 axes"},
       {concatenated(pools, {kConv, kConvTranspose}), has_many_spatial_axes, "windows of more than 3 axes"},
       {pools, has_dilated_window, "dilations in a pool"},
