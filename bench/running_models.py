@@ -44,11 +44,11 @@ def of_tflite(path: Path, x: Any) -> Runnable:
     return path, invoke, [x]
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     dtype: Any = jnp.float32
     decode: bool = False
 
-    @nn.compact
+    @nn.compact  # type: ignore[untyped-decorator]
     def __call__(self, x: Any, _: None) -> tuple[Any, None]:
         attention = nn.MultiHeadDotProductAttention(8, dtype=self.dtype, decode=self.decode)
         x += attention(nn.RMSNorm(dtype=self.dtype)(x))
@@ -58,7 +58,7 @@ class Block(nn.Module):
 
 def stack_of(**settings: Any) -> Any:
     axes = {"params": 0, "cache": 0}
-    return nn.scan(Block, variable_axes=axes, split_rngs={"params": True}, length=6)(**settings)  # type: ignore[arg-type]
+    return nn.scan(Block, variable_axes=axes, split_rngs={"params": True}, length=6)(**settings)
 
 
 def encoder_in_bfloat16(folder: Path) -> Runnable:

@@ -142,6 +142,8 @@ void respell_in_place(Node& node, const Goal& goal) {
   if (std::any_of(node.outputs().begin(), node.outputs().end(), blocked)) return;
   try {
     if (node.op == Op::kIf && goal.opset < kFirstFullOpset) check_earliest_branches(node);
+    const bool carries_nothing = node.op == Op::kLoop && node.inputs().size() == 2;
+    if (carries_nothing && goal.opset < kFirstFullOpset) refuse_below_opset(kFirstFullOpset);
     Call call = respell_or_advise(call_of(node), types_of(node.outputs()), goal);
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       // Resize took empty tensors before it took omitted ones.

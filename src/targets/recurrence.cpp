@@ -32,8 +32,8 @@ std::vector<GateActivation> gate_activations(const Call& call, int64_t direction
   size_t betas = 0;
   std::vector<GateActivation> activations;
   for (const std::string& name : names) {
-    const bool has_beta = name == "Affine" || name == "ScaledTanh" || name == "HardSigmoid";
-    const bool has_alpha = has_beta || name == "LeakyRelu" || name == "ThresholdedRelu" || name == "Elu";
+    const bool has_beta = contains(Strings{"Affine", "ScaledTanh", "HardSigmoid"}, name);
+    const bool has_alpha = has_beta || contains(Strings{"LeakyRelu", "ThresholdedRelu", "Elu"}, name);
     activations.push_back({name, has_alpha ? next_of("activation_alpha", alphas) : std::nullopt,
                            has_beta ? next_of("activation_beta", betas) : std::nullopt});
   }

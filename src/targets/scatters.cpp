@@ -27,8 +27,10 @@ Values scatter_by_rows(Builder& b, const Call& call) {
   Value ids = indices;
   if (depth != 1) {
     Dims strides;
+    Dims divisors;
+    for (const Dim& size : addressed) divisors.push_back(max(size, 1));
     for (int64_t i = 0; i < depth; ++i) strides.push_back(product(sublist(addressed, i + 1)));
-    if (!call.attrs.has(kNoNegativeIndex)) ids = b.mod(ids, b.dims(addressed));
+    if (!call.attrs.has(kNoNegativeIndex)) ids = b.mod(ids, b.dims(divisors));
     ids = b.reduce(Op::kReduceSum, b.mul(ids, b.dims(strides)), {-1}, true);
   }
   ids = b.broadcast_to(b.reshape(ids, concatenated({by_update[0]}, Dims(row.size(), 1))), by_update);
@@ -50,7 +52,7 @@ Values scatter_without_combining(Builder& b, const Call& call) {
     const Values numbers = {b.cast(base, DType::kI32), call.input(1), b.cast(call.input(2), DType::kI32)};
     return {b.cast(scatter_without_combining(b, {call.op, numbers, attrs})[0], dtype)};
   }
-  const Value indices = b.mod(b.cast(call.input(1), DType::kI64), b.dim(base.dim(axis)));
+  const Value indices = b.mod(b.cast(call.input(1), DType::kI64), b.dim(max(base.dim(axis), 1)));
   const Ints others = other_axes({axis}, base.rank());
   const bool covers_base = pick(base.shape(), others) == pick(indices.shape(), others) &&
                            !provably_less_equal(indices.dim(axis), base.dim(axis));

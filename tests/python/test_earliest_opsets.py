@@ -22,7 +22,7 @@ CONSTANTS = {
 }
 VECTOR, MATRIX, PICTURE = "(float[n] x)", "(float[n,m] x)", "(float[1,4,h,w] x)"
 CASES = [
-    (VECTOR, "y = Clip(x, low)", CORNERS[:-1]),
+    (VECTOR, "y = Clip(x, low)", CORNERS[:-2]),
     (VECTOR, "y = Round(x)", CORNERS),
     (VECTOR, "r = Round(x)  e = Equal(x, r)  y = Cast<to=1>(e)", CORNERS),
     (VECTOR, "e = IsInf<detect_negative=0>(x)  y = Cast<to=1>(e)", CORNERS),

@@ -106,8 +106,9 @@ def test_a_slice_at_a_computed_place(tmp_path):
 
 
 def test_a_gru_with_lengths(tmp_path):
-    text = "g (float[5,2,2] x, int32[2] n) => (float[5,1,2,5] y) { y = GRU<hidden_size=5>(x, w, r, , n) }"
-    model, arrays = parse(text, w=normal(1, 15, 2), r=normal(1, 15, 5)), [normal(5, 2, 2), i32([5, 3])]
+    text = "g (float[5,1,2] x, int32[1] n) => (float[5,1,1,5] y, float[1,1,5] h) "
+    text += "{ y, h = GRU<hidden_size=5>(x, w, r, , n) }"
+    model, arrays = parse(text, w=normal(1, 15, 2), r=normal(1, 15, 5)), [normal(5, 1, 2), i32([3])]
     program = f"import engines; engines.build_in_tensorrt({str(save(model, tmp_path))!r}, {{}})"
     with pytest.raises(subprocess.TimeoutExpired):
         subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, timeout=6)

@@ -71,6 +71,10 @@ Legalised in_symmetric_form(Rebuilder& rebuilder, const Node& node, Values input
 Legalised cast_by_quantizer(Builder& b, const Call& call, const Type& result, const Goal& goal) {
   constexpr int kFirstOpsetWithFourBits = 21;
   Value x = call.input(0);
+  if (goal.opset < kFirstOpsetWithQuantizers && (result.dtype == DType::kI8 || bit_width(x.dtype()) <= 8) &&
+      x.dtype() != DType::kBool) {
+    refuse_below_opset(kFirstOpsetWithQuantizers);
+  }
   const Value step = b.scalar(1, DType::kF32);
   if (result.dtype == DType::kI8) {
     const Value whole = is_float(x.dtype()) ? b.cast(x, DType::kI32) : x;

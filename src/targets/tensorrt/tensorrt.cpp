@@ -26,6 +26,7 @@ void add_kernel_types(Target& t) {
   const Ops lacks_bfloat16 = {kCelu, kDeformConv, kGridSample, kHardSwish, kLpNormalization,
                               kMish, kNonZero,    kRange,      kRoiAlign,  kShrink};
   const Ops lacks_integers = {kEinsum, kErf, kGemm, kMatMul, kMaxPool, kNonZero, kPRelu, kRelu, kResize};
+  // A Where of bools parses, and then some models do not build.
   const Ops lacks_bool = {kDepthToSpace, kEqual,           kNonZero,   kPad,          kReduceMax, kReduceMin,
                           kResize,       kScatterElements, kScatterND, kSpaceToDepth, kWhere};
   for (int id = 0; is_standard(static_cast<Op::Id>(id)); ++id) {
