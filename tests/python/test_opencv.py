@@ -50,6 +50,15 @@ FAULTS = {
     "any gate as Mish": fault("s = Softplus(z) t = Tanh(s) y = Mul(x, t)", X, Z),
     "any sum as Softplus": fault("e = Exp(x) s = Add(e, z) y = Log(s)", X, Z * Z),
     "crash in Celu": fault("q = Div(x, z) e = Elu(q) y = Mul(k, e)", X, Z, k=f32(2)),
+    "any cubic as Gelu": fault(
+        """a = Mul(x, x) b = Mul(x, a) c = Mul(cubic, b) d = Add(x, c) e = Mul(slope, d) t = Tanh(e)
+           s = Add(one, t) p = Mul(x, s) y = Mul(half, p)""",
+        X,
+        cubic=np.float32(0.01),
+        slope=np.float32(0.5),
+        one=np.float32(1),
+        half=np.float32(0.5),
+    ),
     "norm over all axes": fault("n = ReduceL2(x) y = Div(z, n)", X, Z),
     "residual that broadcasts": fault("g = Exp(z) c = Conv(x, w) y = Add(c, g)", IMAGE, GATE, w=KERNEL),
     "bias by rows": fault("p = MatMul(x, w) y = Add(p, k)", normal(2, 4, 3), w=normal(3, 4), k=normal(4, 1)),
@@ -222,3 +231,34 @@ def test_float32_mends_a_function_of_float64(tmp_path):
 )
 def test_refuses(text, reason, tmp_path):
     assert reason in refusal(parse(f"g {text}"), tmp_path)
+
+
+def test_release_4_takes_a_convolutional_network_of_fixed_sizes(tmp_path):
+    """Only one release can be installed, so the values are those of release 5."""
+    model, arrays = convolutional_network()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    assert "--inputs" in refusal(model, tmp_path, "opencv-4")
+    check_target("opencv-4", save(model, tmp_path), arrays, run_source(model, *arrays), "--inputs", "x[1,3,12,12]")
+
+
+def test_release_4_gets_its_padding_apart(tmp_path):
+    model = parse(
+        """g (float[1,2,4,4] x) => (float[1,2,8,8] y) {
+           c = Conv<group=2, pads=[0,0,2,2]>(x, w) p = PRelu(c, k)
+           a = AveragePool<kernel_shape=[2,2], pads=[0,0,1,1], count_include_pad=1>(p)
+           y = ConvTranspose<strides=[2,2], pads=[0,0,1,1]>(a, v) }""",
+        w=normal(2, 1, 3, 3),
+        v=normal(2, 2, 3, 3),
+        k=normal(4),
+    )
+    x = normal(1, 2, 4, 4)
+    nodes = check_target("opencv-4", save(model, tmp_path), [x], run_source(model, x), atol=1e-5).graph.node
+    assert not any(any(a.ints) for node in nodes for a in node.attribute if a.name == "pads")
+    assert "PRelu" not in {node.op_type for node in nodes}
+
+
+def test_release_5_takes_the_integers_that_release_4_lacks(tmp_path):
+    model = parse("g (int64[1,2] x) => (int64[1,2] y) { y = Add(x, x) }")
+    assert "--target opencv" in refusal(model, tmp_path, "opencv-4")
+    check_target("opencv", save(model, tmp_path), [i64([2**40, 1])], [i64([2**41, 2])])

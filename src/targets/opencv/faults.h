@@ -8,6 +8,8 @@ namespace tensorferry::opencv {
 
 inline constexpr Evidence kShown = {Evidence::kTest, "5.1"};
 
+Target target_of_release_4();
+
 Faults fusion_faults();
 Faults indexing_faults();
 Faults layer_faults();
@@ -22,6 +24,7 @@ void spell_out_defaults(Model& legal);
 /// Puts an Identity in front of an operand. OpenCV fuses nothing across it, and copies only what has other readers.
 void fence(Node& user, size_t operand);
 
+bool has_slopes_by_channel(const Call& prelu);
 /// Whether an LSTM, GRU or RNN has more than OpenCV's layer reads.
 bool is_unusual_recurrence(const Node& layer);
 

@@ -15,13 +15,23 @@ bool comes_of(Value x, std::span<const Op::Id> chain) {
          std::ranges::any_of(x.producer()->inputs(), [&](Value y) { return comes_of(y, chain.subspan(1)); });
 }
 
-// Its importer takes these for Mish, Celu, Softplus, a softmax or a normalization, whatever the other operands are.
+// Its importer takes these for Mish, Celu, Gelu, Softplus, a softmax or a normalization, whatever the other operands
+// are.
 bool resembles_function(const Node& user, Value x) {
   using enum Op::Id;
-  static const std::pair<Op::Id, Ops> kPatterns[] = {
-      {kMul, {kTanh, kSoftplus}},  {kMul, {kElu, kDiv}},       {kLog, {kAdd, kExp}}, {kDiv, {kReduceSum, kExp}},
-      {kLog, {kReduceSum, kExp}},  {kDiv, {kReduceL2}},        {kClip, {kReduceL2}}, {kMax, {kReduceSum, kMul}},
-      {kClip, {kReduceSum, kMul}}, {kSqrt, {kReduceSum, kPow}}};
+  static const std::pair<Op::Id, Ops> kPatterns[] = {{kMul, {kTanh, kSoftplus}},
+                                                     {kMul, {kElu, kDiv}},
+                                                     {kLog, {kAdd, kExp}},
+                                                     {kDiv, {kReduceSum, kExp}},
+                                                     {kLog, {kReduceSum, kExp}},
+                                                     {kDiv, {kReduceL2}},
+                                                     {kClip, {kReduceL2}},
+                                                     {kMax, {kReduceSum, kMul}},
+                                                     {kClip, {kReduceSum, kMul}},
+                                                     {kSqrt, {kReduceSum, kPow}},
+                                                     {kAdd, {kTanh, kMul, kAdd}},
+                                                     {kAdd, {kErf, kDiv}},
+                                                     {kAdd, {kReduceMean, kPow, kSub}}};
   return std::ranges::any_of(kPatterns,
                              [&](const auto& row) { return user.op == row.first && comes_of(x, row.second); });
 }
@@ -107,6 +117,7 @@ Faults fusion_faults() {
       {"any gate as Mish", kShown, {kMul}, kFences},
       {"any sum as Softplus", kShown, {kLog}, kFences},
       {"crash in Celu", kShown, {kMul}, kFences},
+      {"any cubic as Gelu", kShown, {kAdd}, kFences},
       {"norm over all axes", kShown, {kDiv}, kFences},
       {"residual that broadcasts", kShown, {kAdd}, kFences},
       {"bias by rows", kShown, {kAdd}, kFences},

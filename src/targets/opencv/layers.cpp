@@ -100,11 +100,8 @@ Legalised pool_other_types(Builder& b, const Call& call, const Type& result, con
 // It takes any slopes that lie along one axis for those of the channels.
 Legalised slopes_of_other_axes(Builder& b, const Call& call, const Type&, const Goal&) {
   const Value x = call.input(0);
-  const Value slopes = call.input(1);
-  const bool is_by_channel = x.has_rank() && slopes.constant() && x.rank() >= 2 && slopes.rank() >= x.rank() - 1 &&
-                             slopes.dim(1 - x.rank()) == slopes.constant()->count();
-  if (is_by_channel) return std::nullopt;
-  return Values{b.where(b.less(x, 0), b.mul(x, slopes), x)};
+  if (has_slopes_by_channel(call)) return std::nullopt;
+  return Values{b.where(b.less(x, 0), b.mul(x, call.input(1)), x)};
 }
 
 // Its scale and bias must have the shape of what is normalized.
@@ -121,6 +118,13 @@ Legalised with_whole_factors(Builder& b, const Call& call, const Type&, const Go
 
 }  // namespace
 
+bool has_slopes_by_channel(const Call& prelu) {
+  const Value x = prelu.input(0);
+  const Value slopes = prelu.input(1);
+  return x.has_rank() && slopes.constant() && x.rank() >= 2 && slopes.rank() >= x.rank() - 1 &&
+         slopes.dim(1 - x.rank()) == slopes.constant()->count();
+}
+
 bool is_unusual_recurrence(const Node& layer) {
   const auto has = [&](std::string_view name) { return layer.attrs.has(name); };
   return layer.optional_input(recurrent::kLengths) || layer.optional_input(recurrent::kPeepholes) ||
@@ -133,6 +137,7 @@ void spell_out_defaults(Model& legal) {
   walk(legal.main(), [](Node& node) {
     if (node.op != Op::kResize) return;
     node.attrs.set("mode", node.attrs.text("mode", "nearest"));
+    node.attrs.set("coordinate_transformation_mode", node.attrs.text("coordinate_transformation_mode", "half_pixel"));
     while (node.inputs().size() < kOperandsOfResize) node.add_input({});
   });
 }

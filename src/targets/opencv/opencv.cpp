@@ -17,7 +17,7 @@ namespace {
 // Up to here, Log1p and Expm1 get an equivalent that keeps their digits, which their bodies do not.
 constexpr int kLastOpsetWithoutLog1p = 28;
 
-// It computes most functions of float64 in float32.
+// It computes most functions of float64 in float32. It holds float16 now so and now as float32, and then mixes the two.
 void add_kernel_types(Target& t) {
   using enum DType;
   using enum Op::Id;
@@ -119,7 +119,7 @@ void add_kernel_types(Target& t) {
   const Ops on_all = {kCompress,       kConcat,   kExpand,  kEyeLike,   kFlatten, kGather,
                       kGatherElements, kGatherND, kNonZero, kPad,       kReshape, kSlice,
                       kSplit,          kSqueeze,  kTile,    kTranspose, kTrilu,   kUnsqueeze};
-  for (const Ops& ops : {layers, functions, on_reals, on_numbers, on_all}) t.add_kernels(ops, {kF16, kF32});
+  for (const Ops& ops : {layers, functions, on_reals, on_numbers, on_all}) t.add_kernels(ops, {kF32});
   for (const Ops& ops : {on_reals, on_numbers, on_all}) t.add_kernels(ops, {kF64});
   for (const Ops& ops : {on_numbers, on_all}) t.add_kernels(ops, {kI32, kI64});
   t.add_kernels(on_all, {kBool});
@@ -191,8 +191,11 @@ void finish(Model& legal) {
 }  // namespace
 
 Target target(Release release) {
+  if (release.major == kOldestRelease.major) return target_of_release_4();
   Target t = compiler_target("opencv", "OpenCV", {Evidence::kTest, "5.1"});
   t.release = release;
+  // It has Gelu as one node, which spares the fence inside its decomposition.
+  t.default_opset = 20;
   t.newest_opset = kLastOpsetWithoutLog1p;
   t.limits = concatenated(t.limits, limits());
   std::erase_if(t.faults, [](const Fault& fault) { return fault.ops == Ops{Op::kScatterND}; });
