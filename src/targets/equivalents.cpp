@@ -1,6 +1,7 @@
 #include "targets/equivalents.h"
 
 #include "ops/infer.h"
+#include "recipes/quantization.h"
 
 namespace tensorferry {
 
@@ -24,6 +25,12 @@ Legalised reverse_by_gathering(Builder& b, const Call& call, const Type&, const 
   const Value source = b.where(b.less(step, lengths), b.sub(b.sub(lengths, 1), step), step);
   const Value indices = b.broadcast_to(b.unsqueeze(source, axis_range(2, x.rank())), x.shape());
   return Values{b.op(Op::kGatherElements, {x, indices}, {{"axis", time}})};
+}
+
+Legalised cast_whole_bytes(Builder& b, const Call& call, const Type& result, const Goal&) {
+  const Value x = call.input(0);
+  if (!x.constant() || !is_integer(x.dtype()) || bit_width(x.dtype()) >= 8) return std::nullopt;
+  return Values{b.cast(b.constant(in_whole_bytes(*x.constant())), result.dtype)};
 }
 
 Legalised series_near_zero(Builder& b, const Call& call, const Node& node, Corners& corners) {

@@ -11,6 +11,8 @@ Legalised reduce_in_floats(Builder& b, const Call& call, const Type& result, con
 Legalised reduce_over_no_axis(Builder& b, const Call& call, const Type& result, const Goal& goal);
 /// For ReverseSequence.
 Legalised reverse_by_gathering(Builder& b, const Call& call, const Type& result, const Goal& goal);
+/// For a Cast of constant integers of fewer than 8 bits.
+Legalised cast_whole_bytes(Builder& b, const Call& call, const Type& result, const Goal& goal);
 /// For Tanh and Atanh, which near 0 are x -+ x^3 / 3, where they are computed from exponentials and logarithms.
 Legalised series_near_zero(Builder& b, const Call& call, const Node& node, Corners& corners);
 /// For Expm1, whose usual equivalent rests on the digits of Tanh near 0.

@@ -1,5 +1,6 @@
 """--target opencv, in cv2.dnn. Each model runs twice, since some faults show only then."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from engines import Fault, check_in, check_target, faults_shown_by_tests
@@ -172,6 +173,7 @@ def test_scatter_adds_all_of_many_updates(tmp_path):
     )
     arrays = [f32(0, 0), np.arange(400_000).reshape(-1, 1) % 2, np.ones(400_000, np.float32)]
     check_target("opencv", save(model, tmp_path), arrays, [f32(200_000, 200_000)])
+    check_target("opencv", save(model, tmp_path), [f32(1, 2), arrays[1][:0], arrays[2][:0]], [f32(1, 2)])
 
 
 @pytest.mark.parametrize("make", [convolutional_network, transformer_block])
@@ -179,6 +181,14 @@ def test_scatter_adds_all_of_many_updates(tmp_path):
 def test_whole_model(make, flags, tmp_path):
     model, arrays = make()
     check_target("opencv", save(model, tmp_path), arrays, run_source(model, *arrays), *flags, atol=1e-4)
+
+
+def test_weights_of_4_bits(tmp_path):
+    levels = np.arange(4096).reshape(64, 64) % 15 - 7
+    text = "g (float[2,64] x) => (float[2,64] y) { w = Cast<to=1>(q) y = MatMul(x, w) }"
+    x = normal(2, 64)
+    source = save(parse(text, 21, q=levels.astype(ml_dtypes.int4)), tmp_path)
+    check_target("opencv", source, [x], [x @ levels.astype(np.float32)], atol=1e-4)
 
 
 def test_default_output_keeps_the_gate_of_mobilenet_v3(tmp_path):

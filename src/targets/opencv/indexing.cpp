@@ -37,7 +37,8 @@ Value scatter_on_one_thread(Builder& b, Value base, Value indices, Value updates
       work.is_static() ? std::max<int64_t>(kWorkOfOneThread / std::max<int64_t>(work.value(), 1), 1) : 1;
   if (!scatter_combines(attrs) || provably_less_equal(count, run))
     return b.op(Op::kScatterND, {base, indices, updates}, attrs);
-  return b.loop(b.div(b.dim(count + (run - 1)), run), {}, {base}, [&](Value trip, const Values& carried) {
+  // A loop must make a trip.
+  return b.loop(b.max(b.div(b.dim(count + (run - 1)), run), 1), {}, {base}, [&](Value trip, const Values& carried) {
     const Value start = b.unsqueeze(b.mul(trip, run), {0});
     const Value end = b.add(start, run);
     const Value places = b.op(Op::kSlice, {indices, start, end, b.ints({0})});

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "recipes/einsum_terms.h"
+#include "recipes/recurrent_layer.h"
 #include "targets/opencv/faults.h"
 #include "targets/windows.h"
 
@@ -128,8 +129,8 @@ bool has_slopes_by_channel(const Call& prelu) {
 bool is_unusual_recurrence(const Node& layer) {
   const auto has = [&](std::string_view name) { return layer.attrs.has(name); };
   return layer.optional_input(recurrent::kLengths) || layer.optional_input(recurrent::kPeepholes) ||
-         has("activations") || has("clip") || layer.attrs.flag("input_forget") || layer.attrs.flag("layout") ||
-         layer.input(0).dtype() == DType::kF64;
+         has("activations") || has("clip") || has(kCellLimit) || layer.attrs.flag("input_forget") ||
+         layer.attrs.flag("layout") || layer.input(0).dtype() == DType::kF64;
 }
 
 void spell_out_defaults(Model& legal) {

@@ -140,6 +140,7 @@ Faults number_faults() {
   return {
       {"casts that saturate", kShown, {kCast}, cast_that_wraps},
       {"no cast to uint32", kShown, {kCast}, cast_by_tables},
+      {"weights of 4 bits", {Evidence::kPresumed, "5.1"}, {kCast}, cast_whole_bytes},
       {"fmod of int64", kShown, {kMod}, exact_integer_fmod},
       {"mean of integers", kShown, {kReduceL2, kReduceMean}, reduce_in_floats},
       {"norm over no axis", kShown, {kReduceL1, kReduceL2, kReduceLogSum, kReduceSumSquare}, reduce_over_no_axis},

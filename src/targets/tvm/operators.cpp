@@ -81,12 +81,6 @@ Legalised axes_as_list(Builder& b, const Call& call, const Type&, const Goal&) {
 
 bool is_narrow(Value x) { return is_integer(x.dtype()) && bit_width(x.dtype()) < 8; }
 
-Legalised cast_whole_bytes(Builder& b, const Call& call, const Type& result, const Goal&) {
-  const Value x = call.input(0);
-  if (!x.constant() || !is_narrow(x)) return std::nullopt;
-  return Values{b.cast(b.constant(in_whole_bytes(*x.constant())), result.dtype)};
-}
-
 Legalised blocks_by_arithmetic(Builder& b, const Call& call, const Type& result, const Goal&) {
   auto quantizer = LinearQuantizer::of(call, result);
   if (!quantizer || quantizer->needs_narrow_type()) return std::nullopt;
