@@ -58,7 +58,7 @@ Release release_of(std::string_view text, const KnownTarget& known) {
 Target made(std::string_view name) {
   const size_t dash = name.find('-');
   const auto* known = std::ranges::find(kKnownTargets, name.substr(0, dash), &KnownTarget::name);
-  if (known == std::end(kKnownTargets)) fail("the targets are {}", join(target_names(), ", "));
+  if (known == std::end(kKnownTargets)) fail("there is no target {}, only {}", quote(name), join(target_names(), ", "));
   return known->make(dash == std::string_view::npos ? Release() : release_of(name.substr(dash + 1), *known));
 }
 

@@ -138,7 +138,7 @@ def test_sharding_constraints_are_dropped(tmp_path):
 
 @pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
 @pytest.mark.parametrize("computed_in", ["float32", "own"])
-def test_scanned_weights_stay_16_bit_and_whole(tmp_path, dtype, computed_in):
+def test_scanned_weights_stay_16_bit_and_are_stored_once(tmp_path, dtype, computed_in):
     weights = jnp.asarray(numbers((3, 128, 128)) / 12, dtype)
     inner = dtype if computed_in == "own" else jnp.float32
 
@@ -149,8 +149,8 @@ def test_scanned_weights_stay_16_bit_and_whole(tmp_path, dtype, computed_in):
     model = check_export(tmp_path, function, (numbers((2, 128)),), atol=0.05)
     large = [tensor for tensor in model.model.graph.initializer if np.prod(tensor.dims) > 1000]
     assert {tensor.data_type for tensor in large} == {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))}
-    assert [list(tensor.dims) for tensor in large].count([3, 128, 128]) == 1
-    assert model.ops["Loop"] == 1
+    assert sum(np.prod(tensor.dims) for tensor in large) == weights.size
+    assert model.ops["Loop"] == 0
 
 
 def test_four_bit_weights(tmp_path):

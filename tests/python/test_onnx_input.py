@@ -195,10 +195,10 @@ def test_cutting_and_reshaping(tmp_path):
     assert convert(path, "--inputs", "a", "--outputs", "b").ops == {"Exp": 1}
 
 
-def test_what_onnx_runtime_cannot_run_is_kept_for_another_target(tmp_path):
+def test_what_onnx_runtime_cannot_run_is_not_passed_on_to_another_target(tmp_path):
     model = parse("g (double[1,4,2,2] x) => (double[1,4,2,2] y) { y = LRN<size=3>(x) }")
-    assert tensorferry("convert", save(model, tmp_path), "-o", tmp_path / "out.onnx", "--target", "tvm").returncode == 0
-    assert [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node] == ["LRN"]
+    with pytest.raises(Refused, match="LRN"):
+        convert(save(model, tmp_path), "--target", "tvm")
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_a_damaged_file_never_crashes(tmp_path):
     [
         ({"opset": 23}, 1),
         ({"opset": 22}, 0),
-        ({"opset": 23, "masked": -np.inf}, 0),
+        ({"opset": 23, "masked": -np.inf}, 1),
         ({"opset": 23, "softmax_axis": 2}, 0),
     ],
 )

@@ -89,7 +89,7 @@ class Comparison:
                 self.fail(example, error)
 
     def find_fault(self, examples, error):
-        groups = re.findall(r"^ *(\w+: .*)\n *at (.*)", str(error), re.M) if isinstance(error, Refused) else []
+        groups = re.findall(r"^ *(\w[\w, ]*: .*)\n *at (.*)", str(error), re.M) if isinstance(error, Refused) else []
         reasons = {int(index): reason for reason, nodes in groups for index in re.findall(r"'e(\d+)", nodes)}
         if reasons:
             for index, reason in reasons.items():
