@@ -25,6 +25,12 @@ Value normalization_by_means(Builder& b, const Call& call) {
 
 bool swallows_scores(Value fill) { return is_at_most(fill, -1e30); }
 
-bool leaves_no_weight(Value fill) { return is_at_most(fill, fill.dtype() == DType::kF16 ? -3e4 : -1e9); }
+bool leaves_no_weight(Value fill, Value bias) {
+  if (!is_at_most(fill, fill.dtype() == DType::kF16 ? -3e4 : -1e9)) return false;
+  if (!bias || fill.uniform() == -INFINITY) return true;
+  // A padding mask in the bias can push visible scores down to the fill.
+  const Facts facts = ValueFacts().of(bias);
+  return !facts.minus_infinity && is_at_most(fill, 2 * facts.low);
+}
 
 }  // namespace tensorferry

@@ -30,6 +30,6 @@ Value normalization_by_means(Builder& b, const Call& call);
 /// Of what attention puts in place of hidden scores: whether adding a score to it changes nothing, and whether its key
 /// gets no weight beside one that is visible. Scores are taken to be small enough for a Softmax to have correct digits.
 bool swallows_scores(Value fill);
-bool leaves_no_weight(Value fill);
+bool leaves_no_weight(Value fill, Value bias);
 
 }  // namespace tensorferry

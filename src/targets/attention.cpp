@@ -113,7 +113,7 @@ class AttentionSpeller {
 
   // Whether a finite score plus the fill gives the same weights as the fill.
   bool fill_can_be_added() const {
-    return swallows_scores(fill_) || ((is_causal_ || zeroes_hidden()) && leaves_no_weight(fill_));
+    return swallows_scores(fill_) || ((is_causal_ || zeroes_hidden()) && leaves_no_weight(fill_, bias_));
   }
   Value additive_mask() const { return b_.where(visible_, bias_ ? bias_ : b_.scalar(0, softmax_type_), fill_); }
 
@@ -122,7 +122,10 @@ class AttentionSpeller {
   }
 
   Value without_blind_rows(Value y) const {
-    return zeroes_hidden() && !is_causal_ ? b_.mul(y, b_.cast(any_visible({3}, true), y.dtype())) : y;
+    if (!zeroes_hidden() || is_causal_) return y;
+    const Value sees = any_visible({3}, true);
+    return ValueFacts().of(fill_).minus_infinity ? b_.where(b_.cast(sees, DType::kBool), y, 0)
+                                                 : b_.mul(y, b_.cast(sees, y.dtype()));
   }
 
   // Of [batch, heads of keys, queries' heads for each]. Without a batch of 1, engines read heads in place.

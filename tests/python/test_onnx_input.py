@@ -299,3 +299,11 @@ def test_a_name_that_is_not_utf8_is_refused(tmp_path, place):
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(Refused, match=rf"'{place}\\xff\\xfe' is not UTF-8"):
         convert(tmp_path / "model.onnx")
+
+
+def test_a_seeded_draw_differs_between_scanned_layers(tmp_path):
+    text = """g (float[2,2] x) => (float[2,2] y, float[3,2] z) { y, z = Scan<num_scan_inputs=1,
+      body = b (float[2,2] c, float[2,2] e) => (float[2,2] d, float[2] o) {
+        d = MatMul(c, e)  o = RandomUniform<shape=[2], seed=1.0>() }>(x, w) }"""
+    _, draws = convert(save(parse(text, w=normal(3, 2, 2)), tmp_path)).run(normal(2, 2))
+    assert np.unique(draws).size == 6

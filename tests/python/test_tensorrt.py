@@ -301,3 +301,10 @@ def test_the_indices_of_a_pool(tmp_path):
       y, i = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,0,0,1]>(x) }"""
     x = normal(2, 2, 5, 5).round()
     assert_same(convert(save(parse(text), tmp_path), *TARGET).run(x), run_source(parse(text), x))
+
+
+def test_indices_by_columns_are_not_given_by_rows(tmp_path):
+    text = """g (float[1,1,7,7] x) => (float[1,1,5,5] y, int64[1,1,5,5] i) {
+      y, i = MaxPool<kernel_shape=[2,2], dilations=[2,2], storage_order=1>(x) }"""
+    with pytest.raises(Refused, match="MaxPool"):
+        convert(save(parse(text), tmp_path), *TARGET)

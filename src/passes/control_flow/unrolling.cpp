@@ -39,6 +39,13 @@ bool is_costly(const Node& loop) {
 
 bool is_loop(const Node& node) { return node.op.is(Op::kLoop, Op::kScan) && !node.regions().empty(); }
 
+// Copies of such a node would all draw the same numbers.
+bool has_seeded_draw(const Graph& body) {
+  bool found = false;
+  walk(body, [&](const Node& node) { found |= is_random(node.op) && node.attrs.has("seed"); });
+  return found;
+}
+
 class Unroller {
  public:
   explicit Unroller(bool (*is_wanted)(const Node&)) : is_wanted_(is_wanted) {}
@@ -50,7 +57,7 @@ class Unroller {
 
  private:
   bool can_afford(double trips, const Graph& body) {
-    if (trips < 1 || trips > kMostTrips) return false;
+    if (trips < 1 || trips > kMostTrips || (trips > 1 && has_seeded_draw(body))) return false;
     added_nodes_ += static_cast<int64_t>(trips) * (count_nodes(body) + 1);
     return added_nodes_ <= kMostAddedNodes;
   }

@@ -1,5 +1,6 @@
 // Two products with a Softmax between them, as core.Attention. Axes are told apart by what they do, not where they are.
 #include "ops/composites.h"
+#include "ops/value_facts.h"
 #include "passes/axis_factors.h"
 #include "passes/matching.h"
 #include "passes/rules.h"
@@ -234,8 +235,10 @@ class AttentionReader {
     Arranged kept = operands[step.node->op == Op::kWhere ? 0 : 1 - step.operand];
     if (const Node* cast = kept.value.produced_by(Op::kCast); cast && is_float(kept.value.dtype()))
       kept = factors_.source_of({cast->input(0), kept.layout});
-    const bool zeroes = step.node->op == Op::kMul || (step.operand == 1 && step.node->input(2).uniform() == 0.0);
-    if (!zeroes || kept.value.dtype() != DType::kBool || mask(kept) != visible_ || !leaves_no_weight(fill_))
+    // A product leaves the NaN of a row of -inf.
+    const bool zeroes = step.node->op == Op::kMul ? fill_ && !ValueFacts().of(fill_).minus_infinity
+                                                  : step.operand == 1 && step.node->input(2).uniform() == 0.0;
+    if (!zeroes || kept.value.dtype() != DType::kBool || mask(kept) != visible_ || !leaves_no_weight(fill_, bias_))
       decline_because("its weights are changed after the Softmax");
     zeroes_hidden_ = true;
   }

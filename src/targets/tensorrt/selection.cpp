@@ -90,6 +90,7 @@ Legalised window_by_gather(Builder& b, const Call& call, const Node& node, Corne
 
 Legalised pool_without_dilations(Builder& b, const Call& call, const Type& result, const Goal&) {
   if (element_count(call.attrs.ints("dilations", {})) == 1 || call.attrs.flag("ceil_mode")) return std::nullopt;
+  if (call.outputs > 1 && call.attrs.flag("storage_order")) return std::nullopt;
   return call.op == Op::kMaxPool ? max_pool_by_taps(b, call) : Values{average_by_sums(b, call, result)};
 }
 
