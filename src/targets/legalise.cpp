@@ -50,22 +50,6 @@ class CallLegaliser {
   }
 
   Legalised operator()(Builder& b, const Call& call, const Types& results) const {
-    try {
-      return equivalent(b, call, results);
-    } catch (const Refusal&) {
-      if (!goal_.target.may_have_more_kernels || !fits(call, results, goal_.opset)) throw;
-      return std::nullopt;
-    }
-  }
-
- private:
-  void add(std::initializer_list<const LegaliseRules*> tables) {
-    for (const LegaliseRules* table : tables) {
-      for (const auto& [op, rule] : *table) rules_[op].push_back(rule);
-    }
-  }
-
-  Legalised equivalent(Builder& b, const Call& call, const Types& results) const {
     const auto undefined = [](Value input) { return input && !input.type().is_defined(); };
     if (results.empty() || std::any_of(call.inputs.begin(), call.inputs.end(), undefined)) return std::nullopt;
     for (const LegaliseRule rule : rules_[call.op.id()]) {
@@ -74,6 +58,13 @@ class CallLegaliser {
     if (auto widened = widen_to_kernel(b, call, results, goal_)) return widened;
     respell_or_advise(call, results, goal_);
     return std::nullopt;
+  }
+
+ private:
+  void add(std::initializer_list<const LegaliseRules*> tables) {
+    for (const LegaliseRules* table : tables) {
+      for (const auto& [op, rule] : *table) rules_[op].push_back(rule);
+    }
   }
 
   Goal goal_;

@@ -107,8 +107,6 @@ struct Target {
   /// The types of an operator's main operand, each with its first opset. One without an entry takes all of its
   /// schema's.
   std::unordered_map<Op::Id, std::vector<std::pair<DType, int>>> kernels = {};
-  /// Whether `kernels` is a guess, so that a valid node stays if it has no equivalent within them.
-  bool may_have_more_kernels = false;
 
   /// Of several that concern a node, the first that builds something counts.
   Faults faults = {};

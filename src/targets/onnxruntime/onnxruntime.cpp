@@ -47,7 +47,6 @@ Target target() {
 
 void presume_like_kernels(Target& other) {
   add_kernel_types(other);
-  other.may_have_more_kernels = true;
   presume(other, kernel_faults());
 }
 

@@ -201,7 +201,6 @@ Target target(Release release) {
   std::erase_if(t.faults, [](const Fault& fault) { return fault.ops == Ops{Op::kScatterND}; });
   onnxruntime::presume_like_kernels(t);
   t.kernels.clear();
-  t.may_have_more_kernels = false;
   add_kernel_types(t);
   t.lacking = lacking_operators(t);
   for (const auto family : {fusion_faults, indexing_faults, layer_faults, number_faults, region_faults})

@@ -60,8 +60,6 @@ Target target() {
     copy_captured_outputs(legal);
   };
   onnxruntime::presume_like_kernels(t);
-  // A node whose cure fails must not stay.
-  t.may_have_more_kernels = false;
   return t;
 }
 

@@ -207,7 +207,8 @@ class SizeSpeller {
   }
 
   void settle(const Node& node, Value result) {
-    const std::vector<Use> uses = result.uses();
+    // A copy, as the nodes that are added here use the result too.
+    const std::vector<Use> uses(result.uses().begin(), result.uses().end());
     if (uses.empty() || node.op == Op::kSize) return;
     Value settled = result;
     // The importer has no shape at all for this one.

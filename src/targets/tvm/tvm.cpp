@@ -173,8 +173,6 @@ Target target() {
   }
   t.faults.push_back({"exact ReduceProd", t.evidence, {Op::kReduceProd}, product_as_it_is});
   onnxruntime::presume_like_kernels(t);
-  // A node whose cure refuses must not stay as it is.
-  t.may_have_more_kernels = false;
   keep_float16_for_plain_arithmetic(t);
   t.early_passes = {{"control-flow", without_control_flow}};
   // The optimiser finds recurrent layers in loops, some of which turn out to have a known length.
