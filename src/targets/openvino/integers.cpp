@@ -83,7 +83,7 @@ Legalised choose_by_products(Builder& b, const Call& call, const Type& result, c
 Value reduce_axis_exactly(Builder& b, Op op, Value x, int64_t axis) {
   if (op == Op::kReduceProd) {
     constexpr int64_t kMostFactors = 64;
-    const Dim count = x.dim(axis);
+    const Dim& count = x.dim(axis);
     if (!count.is_static() || count.value() == 0 || count.value() > kMostFactors)
       refuse("OpenVINO multiplies integers along an axis in float32");
     const Values factors = b.split(x, axis, Dims(count.value(), 1));
