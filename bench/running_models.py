@@ -34,6 +34,7 @@ def of_keras(folder: Path, model: keras.Model, x: Any) -> Runnable:
 
 def of_tflite(path: Path, x: Any) -> Runnable:
     interpreter = tf.lite.Interpreter(str(path), num_threads=1)
+    interpreter.resize_tensor_input(interpreter.get_input_details()[0]["index"], x.shape)
     interpreter.allocate_tensors()
 
     def invoke(x: Any) -> Any:
@@ -111,7 +112,7 @@ def mobilenet_int8(folder: Path) -> Runnable:
 
 def dynamic_range(folder: Path) -> Runnable:
     dense = [keras.layers.Dense(units, "relu") for units in (2048, 2048, 512)]
-    keras.Sequential([keras.Input((512,), batch_size=8), *dense]).export(str(folder / "saved"), verbose=False)
+    keras.Sequential([keras.Input((512,)), *dense]).export(str(folder / "saved"), verbose=False)
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "saved"))
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     (folder / "model.tflite").write_bytes(converter.convert())

@@ -2,6 +2,7 @@
 
 #include "ops/exact.h"
 #include "ops/operators.h"
+#include "passes/matching.h"
 #include "targets/legalise.h"
 
 namespace tensorferry {
@@ -41,7 +42,9 @@ Attention attention_to_tiny_numbers(const Node& node, size_t operand, ValueFacts
   using enum Attention;
   const Op op = node.op;
   const Value x = node.input(operand);
-  if (!is_float(x.dtype()) || x.constant()) return kIgnores;
+  // Asking what weights hold would read them all.
+  const bool is_weight = before_float_casts(x).constant() || (is_layer(op) && operand > 0 && facts.is_fixed(x));
+  if (!is_float(x.dtype()) || is_weight) return kIgnores;
   const Value other = node.optional_input(operand == 0 ? 1 : 0);
   if (op.is(kArgMax, kArgMin, kLog, kLpNormalization, kReciprocal, kSign, kSqrt, kTopK)) return kObserves;
   if (is_comparison(op)) return may_be_within(facts.of(other), kModerate) ? kObserves : kIgnores;
