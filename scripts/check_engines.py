@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import json
 import sys
 from pathlib import Path
 
@@ -20,6 +21,12 @@ def has_strings(case: Path) -> bool:
         return any(array.dtype.kind == "U" for array in arrays.values())
 
 
+def is_for_another_engine(case: Path, engine: str) -> bool:
+    """The scorer leaves a case its own --target, whatever engine it then tries."""
+    flags = json.loads((case / "case.json").read_text()).get("flags", [])
+    return "--target" in flags and engine not in flags
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -31,6 +38,7 @@ def main() -> int:
     for engine in arguments.engines:
         suites = [arguments.corpus / suite for suite in SUITES]
         results = score(arguments.corpus, arguments.converter, "--engine", engine, *suites)
+        results = {c: kind for c, kind in results.items() if not is_for_another_engine(arguments.corpus / c, engine)}
         kept = (kind for case, kind in results.items() if kind != "refused" or not has_strings(arguments.corpus / case))
         counts[engine] = collections.Counter(kept)
     print("| engine | " + " | ".join(KINDS) + " |")

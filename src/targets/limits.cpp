@@ -49,9 +49,13 @@ void refuse_what_target_lacks(Model& legal, const Target& target) {
       main.erase(copy);
     }
   }
+  // A rank that is unknown behind an obstacle is no second obstacle.
+  std::unordered_set<const Node*> in_doubt;
+  const auto is_in_doubt = [&](Value x) { return x && !x.has_rank() && in_doubt.contains(x.producer()); };
   walk(legal.main(), [&](Node& node) {
-    if (node.op.is(Op::kRefused, Op::kBlocked)) return;
-    if (const auto refusal = obstacle_in(node, target)) {
+    if (node.op.is(Op::kRefused, Op::kBlocked) || std::ranges::any_of(node.inputs(), is_in_doubt)) {
+      in_doubt.insert(&node);
+    } else if (const auto refusal = obstacle_in(node, target)) {
       node.op = Op::kRefused;
       node.attrs = attributes_of(*refusal);
     }
