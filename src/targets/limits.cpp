@@ -1,5 +1,7 @@
-#include "targets/limits.h"
+#include <unordered_set>
+
 #include "ops/operators.h"
+#include "targets/limits.h"
 
 namespace tensorferry {
 namespace {
