@@ -132,7 +132,8 @@ Value resize_by_gathers(Builder& b, const Call& call, const Type& result) {
   Value x = call.input(0);
   if (resizes_as_upsample(call) || mode == "cubic" || call.attrs.flag("antialias") || call.attrs.has("axes") ||
       !result.shape || call.attrs.text("keep_aspect_ratio_policy", "stretch") != "stretch" ||
-      call.attrs.text("coordinate_transformation_mode", "") == "tf_crop_and_resize" || (mode == "linear" && !is_float(x.dtype())))
+      call.attrs.text("coordinate_transformation_mode", "") == "tf_crop_and_resize" ||
+      (mode == "linear" && !is_float(x.dtype())))
     return {};
   const Value sizes = call.optional_input(3);
   const Dims shape = sizes ? b.sizes(sizes) : *result.shape;

@@ -3,6 +3,7 @@
 import collections
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,3 +95,15 @@ def assert_same(got, want, rtol=1e-4, atol=1e-5):
         np.testing.assert_allclose(got, want, rtol, atol)
     else:
         np.testing.assert_array_equal(got, want)
+
+
+def run_without_vnni(folder, paths, x):
+    """The first result of each model. Under valgrind, ONNX Runtime finds AVX2 and no VNNI, whatever the processor."""
+    np.save(folder / "x.npy", x)
+    program = (
+        "import sys, numpy, onnxruntime\n"
+        "for path in sys.argv[1:]:\n"
+        "    numpy.save(path, onnxruntime.InferenceSession(path).run(None, {'x': numpy.load('x.npy')})[0])"
+    )
+    subprocess.run(["valgrind", "--tool=none", "-q", sys.executable, "-c", program, *paths], cwd=folder, check=True)
+    return [np.load(f"{path}.npy") for path in paths]

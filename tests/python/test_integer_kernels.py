@@ -3,14 +3,12 @@
 import collections
 import itertools
 import platform
-import subprocess
-import sys
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from harness import assert_same, convert
+from harness import assert_same, convert, run_without_vnni
 from onnx.reference import ReferenceEvaluator
 from onnx_models import parse, save
 from tflite_models import SAME, VALID, Subgraph, check
@@ -160,17 +158,8 @@ def test_no_optimize_leaves_out_the_choice(tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has these kernels")
 def test_the_choice_avoids_saturating_without_vnni(tmp_path):
-    """Under valgrind, ONNX Runtime finds AVX2 and no VNNI, whatever the processor."""
     wanted = {}
     for kernel, opset in itertools.product(LAYERS, OPSETS):
         (folder := tmp_path / f"{kernel}{opset}").mkdir()
         model, wanted[model.path] = converted_layer(folder, kernel, "--opset", opset)
-    np.save(tmp_path / "x.npy", X)
-    program = (
-        "import sys, numpy, onnxruntime\n"
-        "for path in sys.argv[1:]:\n"
-        "    numpy.save(path, onnxruntime.InferenceSession(path).run(None, {'x': numpy.load('x.npy')})[0])"
-    )
-    subprocess.run(["valgrind", "--tool=none", "-q", sys.executable, "-c", program, *wanted], cwd=tmp_path, check=True)
-    for path, result in wanted.items():
-        assert_same(np.load(f"{path}.npy"), result)
+    assert_same(run_without_vnni(tmp_path, list(wanted), X), list(wanted.values()))

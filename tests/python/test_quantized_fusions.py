@@ -1,13 +1,11 @@
 """Quantized graphs that ONNX Runtime's default session would fuse into kernels with other results."""
 
 import platform
-import subprocess
-import sys
 
 import numpy as np
 import onnx
 import pytest
-from harness import assert_same, convert
+from harness import assert_same, convert, run_without_vnni
 from onnx.reference import ReferenceEvaluator
 from onnx_models import check, normal, parse, save
 
@@ -102,17 +100,8 @@ def test_a_pool_that_the_integer_kernel_gets_wrong(tmp_path, window):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has these kernels")
 def test_nothing_saturates_without_vnni(tmp_path):
-    """Under valgrind, ONNX Runtime finds AVX2 and no VNNI, whatever the processor."""
     wanted = {}
     for name, body in SATURATING.items():
         (tmp_path / name).mkdir()
         model, (wanted[model.path],) = converted_with_result(tmp_path / name, body)
-    np.save(tmp_path / "x.npy", X)
-    program = (
-        "import sys, numpy, onnxruntime\n"
-        "for path in sys.argv[1:]:\n"
-        "    numpy.save(path, onnxruntime.InferenceSession(path).run(None, {'x': numpy.load('x.npy')})[0])"
-    )
-    subprocess.run(["valgrind", "--tool=none", "-q", sys.executable, "-c", program, *wanted], cwd=tmp_path, check=True)
-    for path, result in wanted.items():
-        assert_same(np.load(f"{path}.npy"), result, atol=1e-4)
+    assert_same(run_without_vnni(tmp_path, list(wanted), X), list(wanted.values()), atol=1e-4)

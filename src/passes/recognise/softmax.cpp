@@ -44,7 +44,7 @@ Value before_needless_mask(Value summed, Value x) {
   const Node* hiding = x.produced_by(Op::kWhere);
   const bool is_needless = zeroing && hiding && zeroing->input(0) == hiding->input(0) &&
                            zeroing->input(2).uniform() == 0.0 && hiding->input(2).uniform() == -INFINITY &&
- before_float_casts(zeroing->input(1)).produced_by(Op::kExp);
+                           before_float_casts(zeroing->input(1)).produced_by(Op::kExp);
   return is_needless ? zeroing->input(1) : summed;
 }
 
